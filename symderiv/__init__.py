@@ -1,0 +1,37 @@
+"""Declare a loss once: get its derivation, its gradient function, and a check of your own notes."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from symderiv.errors import ModelError as ModelError
+    from symderiv.errors import NotSupportedError as NotSupportedError
+    from symderiv.errors import SymderivError as SymderivError
+    from symderiv.model.loading import example as example
+    from symderiv.model.loading import load as load
+    from symderiv.model.reader import parse as parse
+
+# Each public name is imported when first used, so that a command pays only for what it needs.
+_HOMES = {
+    "ModelError": "errors",
+    "NotSupportedError": "errors",
+    "SymderivError": "errors",
+    "example": "model.loading",
+    "load": "model.loading",
+    "parse": "model.reader",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'symderiv' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"symderiv.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

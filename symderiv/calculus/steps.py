@@ -1,0 +1,133 @@
+"""A derivation as data: what the engine did, for documents to print and for tests to check.
+
+Every expression here is in index form, unless it is said to be in array form. Its indices have their letters.
+A gradient appears as a `Derivative` of `Ref(loss)`; only `backward` and `full` call it by a name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from symderiv.model.expr import Derivative, Expr
+from symderiv.model.structure import Assumption, Definition, Input, Model
+
+Reason = tuple[str | Expr, ...]
+"""A short phrase, in pieces of plain text and mathematics; the text holds its own spaces."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One `=`: `before` equals `after` for all values of the free indices for which `given` holds."""
+
+    rule: str
+    before: Expr
+    after: Expr
+    reason: Reason
+    given: Expr | None = None
+    uses: tuple[Assumption, ...] = ()
+    """The model's assumptions that the step needs, as the author wrote them."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`subject = ... = result`: each step starts where the last ended, and all have the same `given`."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def subject(self) -> Expr:
+        return self.steps[0].before
+
+    @property
+    def result(self) -> Expr:
+        return self.steps[-1].after
+
+    @property
+    def given(self) -> Expr | None:
+        return self.steps[0].given
+
+
+@dataclass(frozen=True)
+class Lemma:
+    """The derivative of a built-in function from its definition, derived once.
+
+    Its variable `argument` is a stand-in that belongs to the lemma alone; the model does not use that name.
+    """
+
+    function: str
+    argument: Input
+    call: Expr
+    definition: Expr
+    chains: tuple[Chain, ...]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The way from the gradients of the definitions that use `name` to the gradient for `name` itself."""
+
+    name: str
+    local: tuple[Chain, ...]
+    """The direct derivative of each definition that uses `name`. Any cases come first, a chain each."""
+    chain: Chain
+    """The chain rule and the simplification. A layer's output has no stage: its gradient is given."""
+    matrix: Expr | None
+    """`chain.result` in array form, if it is an array and has one."""
+    like: str | None = None
+    """An earlier stage that this one repeats with other names, as in a stack of equal layers."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One answer: `left = index_form`, and in array form `matrix_left = matrix_form`.
+
+    The right sides are in the model's own names where that is short, and otherwise cite earlier gradients.
+    """
+
+    name: str
+    left: Derivative
+    index_form: Expr
+    matrix_left: Derivative
+    matrix_form: Expr | None
+    entries: tuple[tuple[Derivative, Expr], ...] = ()
+    """For a small array of fixed size, every entry by itself."""
+    uses: tuple[Assumption, ...] = ()
+
+
+@dataclass(frozen=True)
+class Working:
+    """Everything that the engine worked out for one model."""
+
+    model: Model
+    """As the author wrote it."""
+    program: Model
+    """The model in index form, with names for the parts that the chain rule treats separately."""
+    introduced: tuple[Definition, ...]
+    """The names that the author did not write, each with its meaning, in array form if it has one."""
+    loss: str
+    """What is differentiated: the output, or for a layer a name for the loss downstream."""
+    wrt: tuple[str, ...]
+    lemmas: tuple[Lemma, ...]
+    stages: tuple[Stage, ...]
+    """From the output back to the parameters."""
+    results: tuple[Result, ...]
+    backward: tuple[Definition, ...]
+    """The shortest backward pass found, to follow `model`, in either form: what `--format sym` prints."""
+    derivatives: Mapping[str, Derivative]
+    """For each name of a derivative, such as `dL_dz`, what it is (in array form)."""
+    full: Model
+    """`program` followed by the definition of every name in `derivatives`, all in index form."""
+    order: int = 1
+    of: str | None = None
+    """With `order` 2 or `of`, the stages and results go on to second derivatives, or to that Jacobian."""
+
+    @property
+    def chains(self) -> Iterator[Chain]:
+        for lemma in self.lemmas:
+            yield from lemma.chains
+        for stage in self.stages:
+            yield from (*stage.local, stage.chain)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(step for chain in self.chains for step in chain.steps)

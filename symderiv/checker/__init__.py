@@ -1,0 +1,1 @@
+"""From notes to a report: find the mathematics, parse, interpret, judge."""

@@ -1,0 +1,50 @@
+"""Reading users' files, and writing files so that a failure leaves the old one whole."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from symderiv.errors import Place, SymderivError
+
+
+def decode(data: bytes, path: str) -> str:
+    """The text of a UTF-8 file, with or without a byte-order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start]
+        place = Place(path, before.count(b"\n") + 1, len(before.rpartition(b"\n")[2]) + 1)
+        raise SymderivError("this file is not UTF-8 text", place, "save it as UTF-8") from None
+
+
+def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    """The text of a file of at most `limit` bytes."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise SymderivError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise SymderivError(f"this file is over the limit of {limit:,} bytes", Place(str(path), 1, 1))
+    return decode(data, str(path))
+
+
+def write(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Replace the file at `path` in one step."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # a device or a pipe is not ours to replace
+            Path(path).write_bytes(data)
+            return
+        target = Path(path).resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".symderiv-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise SymderivError(f"cannot write {path}: {error.strerror}") from None

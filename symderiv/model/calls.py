@@ -1,0 +1,205 @@
+"""Reads calls: built-in functions, generators, and the model's own functions."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from symderiv.errors import NotSupportedError
+from symderiv.model.expr import (
+    ArrayCall,
+    Call,
+    Expr,
+    Index,
+    Logic,
+    Num,
+    Over,
+    OwnCall,
+    Ref,
+    Size,
+    Unspecified,
+    Where,
+)
+from symderiv.model.functions import ALIASES, ARRAY_FUNCTIONS, FUNCTIONS, LAYOUTS
+from symderiv.model.scope import BUILT_IN, UNKNOWN, Scope, suggestion
+from symderiv.model.shapes import shape_text
+from symderiv.model.structure import OwnFunction
+
+if TYPE_CHECKING:
+    from symderiv.model.terms import Terms
+
+_MODULES = ("np", "numpy", "math", "np.linalg", "numpy.linalg")
+_BUILT_IN = frozenset([*FUNCTIONS, *ARRAY_FUNCTIONS, *LAYOUTS, "where"])
+
+
+def builtin_name(terms: Terms, node: ast.expr) -> str:
+    """The built-in that `exp` or `np.exp` would name."""
+    if isinstance(node, ast.Attribute) and terms.source.text(node.value) in _MODULES:
+        return ALIASES.get(node.attr, node.attr)
+    name = terms.source.text(node) if isinstance(node, ast.Name) else ""
+    return ALIASES.get(name, name)
+
+
+def read_call(terms: Terms, node: ast.Call, scope: Scope) -> Expr:
+    callee, order = node.func, 0
+    while isinstance(callee, ast.Attribute) and callee.attr == "prime":
+        callee, order = callee.value, order + 1
+    typed = terms.source.text(callee)
+    if typed in terms.names.unspecified:
+        return Unspecified(typed, order, *_arguments(terms, node, 1, scope))
+    if order:
+        raise terms.error(node, "only a function declared as in `g: function` has a .prime")
+    if typed in terms.names.functions:
+        return _own_call(terms, node, typed, scope)
+    name = builtin_name(terms, callee)
+    if name not in _BUILT_IN:
+        raise _not_a_function(terms, node, scope)
+    if name == "where" and len(node.args) == 3 and not node.keywords:
+        return Where(terms.condition(node.args[0], scope), *(terms.read(a, scope) for a in node.args[1:]))
+    if name in ARRAY_FUNCTIONS and (name not in FUNCTIONS or len(node.args) == 1):
+        return _array_call(terms, node, name, scope)
+    if name in FUNCTIONS:
+        args = _arguments(terms, node, FUNCTIONS[name].arity, scope)
+        for derivative, arg, syntax in zip(FUNCTIONS[name].derivatives, args, node.args, strict=True):
+            if derivative is None and not _is_order(terms, arg):
+                raise terms.error(syntax, f"this argument of {name} must be a whole number below 100")
+        return Call(name, args)
+    args = _arguments(terms, node, LAYOUTS.get(name, 3), scope)
+    return ArrayCall(name, (read_dimension(terms, node.args[0]),) if name == "eye" else args)
+
+
+def _is_order(terms: Terms, arg: Expr) -> bool:
+    in_record = terms.source.path == BUILT_IN
+    return in_record or (isinstance(arg, Num) and arg.value in range(100))
+
+
+def read_dimension(terms: Terms, node: ast.expr) -> Expr:
+    """A dimension that the model has declared, or a whole number."""
+    text = terms.source.text(node)
+    if text in terms.names.dimensions:
+        return Size(text)
+    if isinstance(node, ast.Constant) and type(node.value) is int and node.value > 0:
+        length = terms.read(node, Scope())
+        assert isinstance(length, Num)
+        return Num(length.value)
+    if isinstance(node, ast.BinOp):
+        raise terms.error(node, "arithmetic on a dimension's range is not supported", kind=NotSupportedError)
+    hint = suggestion(text, terms.names.dimensions) or "a dimension is a name used in a shape, or a number"
+    raise terms.error(node, f"{terms.source.quoted(node)} is not a dimension", hint)
+
+
+def _not_a_function(terms: Terms, node: ast.Call, scope: Scope) -> Exception:
+    names, callee = terms.names, terms.source.quoted(node.func)
+    is_value = callee in names.variables or callee in names.dimensions or callee in scope.values
+    if is_value or isinstance(node.func, ast.Constant | ast.BinOp):
+        return terms.error(
+            node, f"{callee} is not a function", "write a product with *, a subscript with [ ]"
+        )
+    if not builtin_name(terms, node.func):
+        return terms.error(node, f"{callee} is not part of the model language")
+    hint = suggestion(callee, [*_BUILT_IN, *names.functions, *names.unspecified])
+    return terms.error(node, f"unknown function {callee}", hint or "define it with `def`")
+
+
+def _arguments(terms: Terms, node: ast.Call, count: int, scope: Scope) -> tuple[Expr, ...]:
+    name = terms.source.quoted(node.func)
+    if node.keywords:
+        raise terms.error(node.keywords[0], f"{name} takes no keyword arguments")
+    if len(node.args) != count:
+        raise terms.error(node, f"{name} takes {count} argument{'s' * (count != 1)}, not {len(node.args)}")
+    return tuple(terms.read(arg, scope) for arg in node.args)
+
+
+def _array_call(terms: Terms, node: ast.Call, name: str, scope: Scope) -> Expr:
+    function = ARRAY_FUNCTIONS[name]
+    if len(node.args) != 1:
+        raise terms.error(node, f"{name} takes one array, and an axis only as `axis=`")
+    (argument,) = node.args
+    if isinstance(argument, ast.GeneratorExp | ast.ListComp):
+        if not function.reduces or function.axes == "matrix" or node.keywords:
+            raise terms.error(node, f"{name}{' with keywords' * bool(node.keywords)} needs an array")
+        return _generator(terms, argument, name, scope)
+    call = ArrayCall(name, (terms.read(argument, scope),))
+    for keyword in node.keywords:
+        value = keyword.value
+        if keyword.arg == "axis" and function.axes != "matrix":
+            call = replace(call, axes=_axes(terms, value, call))
+        elif keyword.arg == "keepdims" and function.reduces and terms.source.text(value) in ("True", "False"):
+            call = replace(call, keepdims=terms.source.text(value) == "True")
+        else:
+            raise terms.error(keyword, f"{name} does not take {keyword.arg}={terms.source.quoted(value)}")
+    return call
+
+
+def _axes(terms: Terms, node: ast.expr, call: ArrayCall) -> tuple[int, ...]:
+    shape = terms.names.shapes.of(call.args[0])
+    spellings = {str(axis): axis % len(shape) for axis in range(-len(shape), len(shape))}
+    items = node.elts if isinstance(node, ast.Tuple) and ARRAY_FUNCTIONS[call.name].reduces else [node]
+    axes = [spellings.get("".join(terms.source.text(item).split()), -1) for item in items]
+    if not axes or -1 in axes or len(set(axes)) < len(axes):
+        raise terms.error(node, f"{shape_text(shape)} has no axis {terms.source.quoted(node)}")
+    return tuple(sorted(axes))
+
+
+def _generator(terms: Terms, node: ast.GeneratorExp | ast.ListComp, name: str, scope: Scope) -> Expr:
+    indices: dict[str, Index] = {}
+    tests: list[ast.expr] = []
+    for loop in node.generators:
+        letter, over = terms.source.text(loop.target), loop.iter
+        if not isinstance(loop.target, ast.Name) or loop.is_async or letter in indices:
+            raise terms.error(loop.target, "each `for` takes one new index")
+        if isinstance(over, ast.Call) and terms.source.text(over.func) == "range" and len(over.args) == 1:
+            over = over.args[0]
+        # Inside a function, the letter must not capture an index of an argument.
+        captures = any(i.name == letter for key, v in scope.values.items() if key != letter for i in v.free)
+        unique = f"#{letter}{len(scope.calling)}" if captures else letter
+        indices[letter] = Index(unique, read_dimension(terms, over))
+        tests.extend(loop.ifs)
+    inner = replace(scope, values=scope.values | indices)
+    body = terms.read(node.elt, inner)
+    conditions = tuple(terms.condition(test, inner) for test in tests)
+    for test, condition in zip(tests, conditions, strict=True):
+        if terms.names.shapes.of(condition):
+            raise terms.error(test, "this condition must be a scalar")
+    where = Logic("and", conditions) if len(conditions) > 1 else next(iter(conditions), None)
+    return Over(name, tuple(indices.values()), body, (), where)
+
+
+def _own_call(terms: Terms, node: ast.Call, name: str, scope: Scope) -> Expr:
+    if name in scope.calling:
+        raise terms.error(node, f"{name} calls itself", "recursion has no place in a model")
+    names, syntax = terms.names, terms.names.functions[name]
+    parameters = tuple(terms.source.text(parameter) for parameter in syntax.args.args)
+    args = _arguments(terms, node, len(parameters), scope)
+
+    def body(values: tuple[Expr, ...]) -> Expr:
+        inner = Scope(dict(zip(parameters, values, strict=True)), (*scope.calling, name))
+        for statement in syntax.body[:-1]:
+            if isinstance(statement, ast.Assign):
+                local = terms.source.text(statement.targets[0])
+                inner = replace(inner, values=inner.values | {local: terms.read(statement.value, inner)})
+        assert isinstance(syntax.body[-1], ast.Return) and syntax.body[-1].value
+        return terms.read(syntax.body[-1].value, inner)
+
+    value = body(args)
+    if name not in names.printable:
+        stand_ins = tuple(_stand_in(terms, name, p, arg) for p, arg in zip(parameters, args, strict=True))
+        names.printable[name] = OwnFunction(name, parameters, _plain_names(body(stand_ins)))
+    return OwnCall(name, args, value)
+
+
+def _stand_in(terms: Terms, function: str, parameter: str, arg: Expr) -> Expr:
+    """A value that behaves like `arg` but prints as the parameter, to show the function's own definition."""
+    if isinstance(arg, Index):
+        return Index(parameter, UNKNOWN)
+    name = f"{function}.{parameter}"
+    terms.names.variables[name] = terms.names.shapes.of(arg)
+    if isinstance(arg, Ref) and arg.name in terms.names.labels:
+        terms.names.labels[name] = terms.names.labels[arg.name]
+    return Ref(name)
+
+
+def _plain_names(expr: Expr) -> Expr:
+    expr = expr.map(_plain_names)
+    return replace(expr, name=expr.name.rpartition(".")[2]) if isinstance(expr, Ref) else expr

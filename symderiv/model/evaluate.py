@@ -1,0 +1,174 @@
+"""The plain evaluator: one entry at a time, in floats or in any precision. It is for small sizes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import mpmath
+
+from symderiv.model.expr import (
+    Add,
+    Call,
+    Compare,
+    Const,
+    Delta,
+    Derivative,
+    Div,
+    Expr,
+    Index,
+    Logic,
+    Mul,
+    Neg,
+    Num,
+    Over,
+    Pow,
+    Ref,
+    Shape,
+    Size,
+    Unspecified,
+    Where,
+)
+from symderiv.model.formulas import spelled_out
+from symderiv.model.functions import FUNCTIONS, Real
+from symderiv.model.indices import dims
+from symderiv.model.structure import Definition
+
+Position = tuple[int, ...]
+Bound = Mapping[Index, int]
+
+_RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def precise(digits: int = 60) -> Any:
+    """A private mpmath context. A `Derivative` of order n keeps about 1/2ⁿ of its digits or more."""
+    context = mpmath.mp.clone()
+    context.dps = digits
+    return context
+
+
+@dataclass(frozen=True)
+class Point:
+    """Values for a model's inputs, at which expressions in index form are evaluated.
+
+    Outside a function's domain the result is complex, or an `ArithmeticError` or `ValueError` is raised.
+    """
+
+    definitions: Mapping[str, Definition]
+    sizes: Mapping[str, int]
+    inputs: Callable[[str, Position], Real]
+    """An input's entry, given its name and position."""
+    context: Any = mpmath.fp
+    unspecified: Callable[[str, int, Real], Real] | None = None
+    """For `g: function`: a derivative, given the name, the order and the argument."""
+    _nudged: Mapping[tuple[str, Position], Real] = field(default_factory=dict)
+    _known: dict[tuple[str, Position], Real] = field(default_factory=dict)
+
+    def length(self, dim: Expr) -> int:
+        assert isinstance(dim, Size | Num)
+        return self.sizes[dim.name] if isinstance(dim, Size) else int(dim.value)
+
+    def positions(self, shape: Shape) -> list[Position]:
+        return list(product(*(range(self.length(dim)) for dim in shape)))
+
+    def entry(self, name: str, position: Position = ()) -> Real:
+        key = name, position
+        if key not in self._known:
+            if definition := self.definitions.get(name):
+                value = self.value(definition.body, dict(zip(definition.indices, position, strict=True)))
+            else:
+                value = self.context.convert(self.inputs(name, position))
+            self._known[key] = value + self._nudged[key] if key in self._nudged else value
+        return self._known[key]
+
+    def value(self, expr: Expr, bound: Bound | None = None) -> Real:
+        """The value of `expr`, with its free indices at `bound`."""
+        m, at = self.context, bound or {}
+        match expr:
+            case Ref(name, subs):
+                return self.entry(name, self._position(subs, at))
+            case Num(number):
+                return m.mpf(number.numerator) / number.denominator
+            case Add(terms):
+                return sum([self.value(term, at) for term in terms])
+            case Mul(factors):
+                result = m.one
+                for factor in factors:
+                    result *= self.value(factor, at)
+                return result
+            case Neg(arg):
+                return -self.value(arg, at)
+            case Div(top, bottom):
+                return self.value(top, at) / self.value(bottom, at)
+            case Pow(base, exponent):
+                return self.value(base, at) ** self.value(exponent, at)
+            case Call(name, args):
+                return FUNCTIONS[name].evaluate(m, *[self.value(arg, at) for arg in args])
+            case Over():
+                return self._over(expr, at)
+            case Index():
+                return m.mpf(at[expr])
+            case Size():
+                return m.mpf(self.length(expr))
+            case Const(name):
+                return +m.pi if name == "pi" else m.inf
+            case Unspecified(name, order, arg) if self.unspecified:
+                return self.unspecified(name, order, self.value(arg, at))
+            case Where(test, then, otherwise):
+                return self.value(then if self.value(test, at) else otherwise, at)
+            case Compare() | Delta() | Logic():
+                return m.one if self._holds(expr, at) else m.zero
+            case Derivative():
+                return self._derivative(expr, at)
+        raise TypeError(f"cannot evaluate {type(expr).__name__} here")
+
+    def _position(self, subs: tuple[Expr, ...], at: Bound) -> Position:
+        return tuple([at[sub] if isinstance(sub, Index) else int(self.value(sub, at)) for sub in subs])
+
+    def _holds(self, expr: Compare | Delta | Logic, at: Bound) -> bool:
+        values = (self.value(child, at) for child in expr.children)
+        if isinstance(expr, Logic):
+            return all(values) if expr.op == "and" else any(values) == (expr.op == "or")
+        return bool(_RELATIONS[expr.op if isinstance(expr, Compare) else "=="](*values))
+
+    def _over(self, expr: Over, at: Bound) -> Real:
+        if (definition := spelled_out(expr)) is not None:
+            return self.value(definition, at)
+        m = self.context
+        points = [
+            {**at, **dict(zip(expr.indices, p, strict=True))} for p in self.positions(dims(expr.indices))
+        ]
+        values = [self.value(expr.body, p) for p in points if not expr.where or self.value(expr.where, p)]
+        if expr.name in ("sum", "mean"):
+            return sum(values, m.zero) / (len(values) if expr.name == "mean" else 1)
+        if expr.name in ("max", "min"):
+            return max(values) if expr.name == "max" else min(values)
+        side = self.length(expr.indices[0].dim)
+        matrix = m.matrix([values[row * side : (row + 1) * side] for row in range(side)])
+        return m.inverse(matrix)[self._position(expr.at, at)] if expr.at else m.log(abs(m.det(matrix)))
+
+    def _derivative(self, expr: Derivative, at: Bound) -> Real:
+        """A central difference, with the graph of definitions cut at the variable."""
+        assert isinstance(expr.by, Ref)
+        key = expr.by.name, self._position(expr.by.subs, at)
+        step = self.context.eps ** (self.context.one / 4)
+        body = expr.body
+        if expr.direct and isinstance(body, Ref) and body.name in self.definitions and body.name != key[0]:
+            body = self.definitions[body.name].at(body.subs)
+
+        def nudged(amount: Real) -> Real:
+            if expr.direct:
+                return replace(self, definitions={}, inputs=self.entry, _nudged={key: amount}, _known={})
+            return replace(self, _nudged={**self._nudged, key: self._nudged.get(key, 0) + amount}, _known={})
+
+        return (nudged(step).value(body, at) - nudged(-step).value(body, at)) / (2 * step)

@@ -1,0 +1,141 @@
+"""The built-in functions. Each is one record, from which it derives, prints, compiles and checks.
+
+Formulas are written in the model language, with `u` and `v` for the arguments and `f` for the function's
+own value. `symderiv.model.formulas` turns them into expressions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Real = Any
+"""A number of an mpmath context: `mpmath.fp` for floats, or one of any precision."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """An element-wise function."""
+
+    name: str
+    derivatives: tuple[str | None, ...]
+    """One formula for each argument; None for an argument that must be a whole number."""
+    evaluate: Callable[..., Real]
+    """The value, given an mpmath context and the arguments."""
+    numpy: str
+    """A stable NumPy expression, with `{0}` and `{1}` for the arguments and `special` for `scipy.special`."""
+    sympy: str = ""
+    """The function's name in SymPy. Without one, `definition` stands in."""
+    latex: str = ""
+    """A command such as `\\log`, or a pattern with `#1`. Without one, the name is printed upright."""
+    definition: str = ""
+    """The function in terms of others. Documents derive the derivative from it."""
+    positive: bool = False
+    """Whether the value is never negative."""
+    parity: int = 0
+    """1 for an even function, -1 for an odd one."""
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def arity(self) -> int:
+        return len(self.derivatives)
+
+
+def _sigmoid(m: Any, u: Real) -> Real:
+    return 1 / (1 + m.exp(-u)) if u >= 0 else m.exp(u) / (1 + m.exp(u))
+
+
+def _softplus(m: Any, u: Real) -> Real:
+    return max(u, 0) + m.log(1 + m.exp(-abs(u)))
+
+
+# fmt: off
+_FUNCTIONS = (
+    Function("exp", ("f",), lambda m, u: m.exp(u), "np.exp({0})", "exp", r"\exp", positive=True),
+    Function("log", ("1 / u",), lambda m, u: m.log(u), "np.log({0})", "log", r"\log", aliases=("ln",)),
+    Function("sqrt", ("1 / (2 * f)",), lambda m, u: m.sqrt(u), "np.sqrt({0})", "sqrt", r"\sqrt{#1}",
+             positive=True),
+    Function("sin", ("cos(u)",), lambda m, u: m.sin(u), "np.sin({0})", "sin", r"\sin", parity=-1),
+    Function("cos", ("-sin(u)",), lambda m, u: m.cos(u), "np.cos({0})", "cos", r"\cos", parity=1),
+    Function("tan", ("1 + f**2",), lambda m, u: m.tan(u), "np.tan({0})", "tan", r"\tan", parity=-1),
+    Function("atan", ("1 / (1 + u**2)",), lambda m, u: m.atan(u), "np.arctan({0})", "atan", r"\arctan",
+             parity=-1, aliases=("arctan",)),
+    Function("sinh", ("cosh(u)",), lambda m, u: m.sinh(u), "np.sinh({0})", "sinh", r"\sinh", parity=-1),
+    Function("cosh", ("sinh(u)",), lambda m, u: m.cosh(u), "np.cosh({0})", "cosh", r"\cosh",
+             positive=True, parity=1),
+    Function("tanh", ("1 - f**2",), lambda m, u: m.tanh(u), "np.tanh({0})", "tanh", r"\tanh",
+             definition="sinh(u) / cosh(u)", parity=-1),
+    Function("erf", ("2 * exp(-u**2) / sqrt(pi)",), lambda m, u: m.erf(u), "special.erf({0})", "erf",
+             parity=-1),
+    Function("lgamma", ("digamma(u)",), lambda m, u: m.re(m.loggamma(u)), "special.gammaln({0})",
+             "loggamma", aliases=("gammaln",)),
+    Function("digamma", ("polygamma(1, u)",), lambda m, u: m.digamma(u), "special.digamma({0})", "digamma"),
+    Function("polygamma", (None, "polygamma(u + 1, v)"), lambda m, u, v: m.psi(int(u), v),
+             "special.polygamma({0}, {1})", "polygamma"),
+    Function("abs", ("sign(u)",), lambda m, u: abs(u), "np.abs({0})", "Abs", r"\left|#1\right|",
+             positive=True, parity=1),
+    Function("sign", ("0",), lambda m, u: m.sign(u), "np.sign({0})", "sign", parity=-1),
+    Function("sigmoid", ("f * (1 - f)",), _sigmoid, "special.expit({0})",
+             definition="1 / (1 + exp(-u))", positive=True, aliases=("expit",)),
+    Function("softplus", ("sigmoid(u)",), _softplus, "np.logaddexp(0, {0})",
+             definition="log(1 + exp(u))", positive=True),
+    Function("relu", ("u > 0",), lambda m, u: max(u, m.zero), "np.maximum({0}, 0)",
+             definition="max(0, u)", positive=True),
+    Function("max", ("u >= v", "v > u"), lambda m, u, v: max(u, v), "np.maximum({0}, {1})", "Max", r"\max",
+             aliases=("maximum",)),
+    Function("min", ("u <= v", "v < u"), lambda m, u, v: min(u, v), "np.minimum({0}, {1})", "Min", r"\min",
+             aliases=("minimum",)),
+)
+# fmt: on
+
+FUNCTIONS = {function.name: function for function in _FUNCTIONS}
+ALIASES = {alias: function.name for function in _FUNCTIONS for alias in function.aliases}
+
+
+@dataclass(frozen=True)
+class ArrayFunction:
+    """A function of the entries along some axes: what an `Over` node applies.
+
+    In its formulas `u` is the argument, of shape `[N]` or for a matrix function `[N, N]`, and `f` the value.
+    """
+
+    name: str
+    axes: str
+    """The axes that it takes unless `axis=` says otherwise: `all`, `last`, or `matrix` for the last two."""
+    reduces: bool = True
+    """Whether it gives one number, rather than an array of the same shape."""
+    definition: str = ""
+    """The value `f`, or its entry `f[i]`, in terms of `u`."""
+    derivative: str = ""
+    """The derivative of `f`, `f[i]` or `f[i, j]` by `u[k]` or `u[k, l]`."""
+    neutral: str = ""
+    """An entry that leaves the value unchanged. A reduction with one takes a generator with an `if`."""
+    positive: bool = False
+
+
+_SHARED = "(u[k] == f) / sum(u[j] == f for j in N)"  # tied entries share the slope equally
+
+# fmt: off
+_ARRAY_FUNCTIONS = (
+    ArrayFunction("sum", "all", derivative="1", neutral="0"),
+    ArrayFunction("mean", "all", derivative="1 / N"),
+    ArrayFunction("max", "all", derivative=_SHARED, neutral="-inf"),
+    ArrayFunction("min", "all", derivative=_SHARED, neutral="inf"),
+    ArrayFunction("norm", "all", definition="sqrt(sum(u[j]**2 for j in N))", derivative="u[k] / f",
+                  neutral="0", positive=True),
+    ArrayFunction("logsumexp", "last", definition="log(sum(exp(u[j]) for j in N))",
+                  derivative="softmax(u)[k]", neutral="-inf"),
+    ArrayFunction("softmax", "last", reduces=False, definition="exp(u[i]) / sum(exp(u[j]) for j in N)",
+                  derivative="f[i] * ((i == k) - f[k])", positive=True),
+    ArrayFunction("log_softmax", "last", reduces=False, definition="u[i] - log(sum(exp(u[j]) for j in N))",
+                  derivative="(i == k) - softmax(u)[k]"),
+    ArrayFunction("inv", "matrix", reduces=False, derivative="-f[i, k] * f[l, j]"),
+    ArrayFunction("logdet", "matrix", derivative="inv(u)[l, k]"),
+)
+# fmt: on
+
+ARRAY_FUNCTIONS = {function.name: function for function in _ARRAY_FUNCTIONS}
+
+LAYOUTS = {"trace": 1, "outer": 2, "diag": 1, "eye": 1}
+"""Functions that only arrange subscripts, and so vanish in index form, with their numbers of arguments."""

@@ -1,0 +1,153 @@
+"""From array form to index form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count, islice
+
+from symderiv.model.expr import (
+    ONE,
+    ZERO,
+    ArrayCall,
+    Const,
+    Delta,
+    Derivative,
+    Div,
+    Entry,
+    Expr,
+    Index,
+    MatMul,
+    Mul,
+    Neg,
+    NewAxis,
+    Over,
+    OwnCall,
+    Ref,
+    Shape,
+    Slice,
+    Transpose,
+    Where,
+)
+from symderiv.model.functions import ARRAY_FUNCTIONS
+from symderiv.model.indices import dims, rebind
+from symderiv.model.shapes import Shapes, axes_taken
+from symderiv.model.structure import Model
+
+Positions = tuple[Expr, ...]
+
+_NEUTRAL = {"0": ZERO, "inf": Const("inf"), "-inf": Neg(Const("inf"))}
+
+
+def lower(model: Model) -> Model:
+    """The same model with every definition and condition in index form."""
+    lowering = Lowering(model.shapes)
+    letters = model.letters
+
+    def whole(expr: Expr, given: tuple[Index, ...]) -> tuple[tuple[Index, ...], Expr]:
+        rest = letters.pick(lowering.shapes.of(expr), given)
+        return given + rest, letters.spell(lowering.entry(expr, rest), given + rest)
+
+    definitions = []
+    for definition in model.definitions:
+        indices, body = whole(definition.body, definition.indices)
+        definitions.append(replace(definition, indices=indices, body=body))
+    assumptions = [
+        replace(a, subject=whole(a.subject, tuple(a.subject.free))[1]) if a.kind == "holds" else a
+        for a in model.assumptions
+    ]
+    return replace(model, definitions=tuple(definitions), assumptions=tuple(assumptions))
+
+
+class Lowering:
+    """Writes out single entries of arrays. The indices that it binds await their letters."""
+
+    def __init__(self, variables: Mapping[str, Shape]) -> None:
+        self.shapes = Shapes(variables)
+        self._numbers = count()
+
+    def _fresh(self, shape: Shape) -> tuple[Index, ...]:
+        return tuple(Index(f"#lowered{next(self._numbers)}", dim) for dim in shape)
+
+    def entry(self, expr: Expr, at: Positions = ()) -> Expr:
+        """The entry `at` of `expr` in index form. As in broadcasting, `at` may have more axes than `expr`."""
+        shape = self.shapes.of(expr)
+        at = tuple(ZERO if n == ONE and not _runs_over_one(p) else p for p, n in _aligned(at, shape))
+        match expr:
+            case Ref(name, subs):
+                return Ref(name, self._positions(subs, at))
+            case Entry(array, subs):
+                return self.entry(array, self._positions(subs, at))
+            case Transpose(arg):
+                return self.entry(arg, at[::-1])
+            case MatMul(left, right):
+                return self._product(left, right, at)
+            case ArrayCall():
+                return self._array_call(expr, at)
+            case OwnCall(_, _, value):
+                return self.entry(value, at)
+            case Over():
+                return self._generator(expr, at)
+            case Derivative(body, by, direct):
+                rank = len(self.shapes.of(body))
+                return Derivative(self.entry(body, at[:rank]), self.entry(by, at[rank:]), direct)
+        return expr.map(lambda child: self.entry(child, at))
+
+    def _positions(self, subs: Positions, at: Positions) -> Positions:
+        remaining = iter(at)
+        positions = []
+        for sub in subs:
+            if isinstance(sub, Slice):
+                positions.append(next(remaining))
+            elif isinstance(sub, NewAxis):
+                next(remaining)
+            else:
+                positions.append(self.entry(sub, tuple(islice(remaining, len(self.shapes.of(sub))))))
+        return (*positions, *remaining)
+
+    def _product(self, left: Expr, right: Expr, at: Positions) -> Expr:
+        left_shape, right_shape = self.shapes.of(left), self.shapes.of(right)
+        inner = self._fresh(left_shape[-1:])
+        at, column = (at[:-1], at[-1:]) if len(right_shape) > 1 else (at, ())
+        batch, row = (at[:-1], at[-1:]) if len(left_shape) > 1 else (at, ())
+        factors = self.entry(left, batch + row + inner), self.entry(right, batch + inner + column)
+        return Over("sum", inner, Mul(factors))
+
+    def _array_call(self, call: ArrayCall, at: Positions) -> Expr:
+        arg = call.args[0]
+        shape = self.shapes.of(arg)
+        match call.name:
+            case "eye":
+                return Delta(*at)
+            case "outer":
+                return Mul((self.entry(arg, at[:1]), self.entry(call.args[1], at[1:])))
+            case "diag":
+                return Mul((Delta(*at), self.entry(arg, at[:1]))) if len(at) == 2 else self.entry(arg, at * 2)
+            case "trace":
+                index = self._fresh(shape[:1])
+                return Over("sum", index, self.entry(arg, index * 2))
+        axes = axes_taken(call, len(shape))
+        bound = dict(zip(axes, self._fresh(tuple(shape[axis] for axis in axes)), strict=True))
+        others = iter(at if len(at) < len(shape) else [p for axis, p in enumerate(at) if axis not in axes])
+        body = self.entry(arg, tuple(bound.get(axis) or next(others) for axis in range(len(shape))))
+        own = () if ARRAY_FUNCTIONS[call.name].reduces else tuple(at[axis] for axis in axes)
+        return Over(call.name, tuple(bound.values()), body, own)
+
+    def _generator(self, expr: Over, at: Positions) -> Expr:
+        if {index.name for position in at for index in position.free} & {i.name for i in expr.indices}:
+            expr = rebind(expr, self._fresh(dims(expr.indices)))
+        body = self.entry(expr.body, at)
+        if expr.where is None:
+            return Over(expr.name, expr.indices, body, expr.at)
+        test = self.entry(expr.where)
+        if expr.name == "mean":
+            return Div(Over("sum", expr.indices, Where(test, body, ZERO)), Over("sum", expr.indices, test))
+        return Over(expr.name, expr.indices, Where(test, body, _NEUTRAL[ARRAY_FUNCTIONS[expr.name].neutral]))
+
+
+def _aligned(at: Positions, shape: Shape) -> list[tuple[Expr, Expr]]:
+    return list(zip(at[len(at) - len(shape) :], shape, strict=True))
+
+
+def _runs_over_one(position: Expr) -> bool:
+    return isinstance(position, Index) and position.dim == ONE

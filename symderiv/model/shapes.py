@@ -1,0 +1,141 @@
+"""The shape of an expression in array form, by NumPy's rules, with named dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import zip_longest
+
+from symderiv.model.expr import (
+    ONE,
+    ArrayCall,
+    Derivative,
+    Entry,
+    Expr,
+    MatMul,
+    NewAxis,
+    Num,
+    Over,
+    OwnCall,
+    Ref,
+    Shape,
+    Size,
+    Slice,
+    Transpose,
+)
+from symderiv.model.functions import ARRAY_FUNCTIONS
+
+
+class ShapeError(Exception):
+    """Operands that do not fit. The reader adds the place."""
+
+
+def dimension_text(dim: Expr) -> str:
+    assert isinstance(dim, Size | Num)
+    return dim.name if isinstance(dim, Size) else str(dim.value)
+
+
+def shape_text(shape: Shape) -> str:
+    return f"[{', '.join(map(dimension_text, shape))}]" if shape else "a scalar"
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    result = []
+    for lengths in zip_longest(*(reversed(shape) for shape in shapes), fillvalue=ONE):
+        distinct = [length for length in dict.fromkeys(lengths) if length != ONE]
+        if len(distinct) > 1:
+            listed = " and ".join(dict.fromkeys(shape_text(shape) for shape in shapes if shape))
+            one, other = map(dimension_text, distinct[:2])
+            raise ShapeError(f"shapes {listed} do not match: {one} is not {other}")
+        result.append(distinct[0] if distinct else ONE)
+    return tuple(reversed(result))
+
+
+def axes_taken(call: ArrayCall, rank: int) -> tuple[int, ...]:
+    """The axes of its argument that an array function runs along."""
+    if call.axes is not None:
+        return call.axes
+    how_many = {"all": rank, "last": 1, "matrix": 2}[ARRAY_FUNCTIONS[call.name].axes]
+    return tuple(range(rank - how_many, rank))
+
+
+class Shapes:
+    """Finds and remembers shapes, given those of the variables."""
+
+    def __init__(self, variables: Mapping[str, Shape]) -> None:
+        self.variables = variables
+        self._known: dict[Expr, Shape] = {}
+
+    def of(self, expr: Expr) -> Shape:
+        if expr not in self._known:
+            self._known[expr] = self._find(expr)
+        return self._known[expr]
+
+    def _find(self, expr: Expr) -> Shape:
+        match expr:
+            case Ref(name, subs):
+                return self._subscripted(self.variables[name], subs)
+            case Entry(array, subs):
+                return self._subscripted(self.of(array), subs)
+            case MatMul(left, right):
+                return _product(self.of(left), self.of(right))
+            case Transpose(arg):
+                return self.of(arg)[::-1]
+            case ArrayCall():
+                return self._array_call(expr)
+            case OwnCall(_, _, inner) | Over(_, _, inner):
+                return self.of(inner)
+            case Derivative(body, by):
+                return self.of(body) + self.of(by)
+        return broadcast(*(self.of(child) for child in expr.children))
+
+    def _subscripted(self, shape: Shape, subs: tuple[Expr, ...]) -> Shape:
+        remaining = list(shape)
+        result: list[Expr] = []
+        for sub in subs:
+            if isinstance(sub, NewAxis):
+                result.append(ONE)
+            else:
+                length = remaining.pop(0)
+                result.extend([length] if isinstance(sub, Slice) else self.of(sub))
+        return (*result, *remaining)
+
+    def _array_call(self, call: ArrayCall) -> Shape:
+        shape = self.of(call.args[0])
+        square = len(shape) >= 2 and shape[-1] == shape[-2]
+
+        def require(fits: bool, what: str) -> None:
+            if not fits:
+                given = " and ".join(shape_text(self.of(arg)) for arg in call.args)
+                raise ShapeError(f"{call.name} needs {what}, not {given}")
+
+        match call.name:
+            case "eye":
+                return call.args * 2
+            case "outer":
+                require(len(shape) == len(self.of(call.args[1])) == 1, "two vectors")
+                return shape + self.of(call.args[1])
+            case "diag":
+                require(len(shape) == 1 or (square and len(shape) == 2), "a vector or a square matrix")
+                return shape * 2 if len(shape) == 1 else shape[:1]
+            case "trace":
+                require(square and len(shape) == 2, "a square matrix")
+                return ()
+        function = ARRAY_FUNCTIONS[call.name]
+        require(square or function.axes != "matrix", "a square matrix")
+        require(bool(shape), "an array")
+        if not function.reduces:
+            return shape
+        axes = axes_taken(call, len(shape))
+        return tuple(ONE if a in axes else n for a, n in enumerate(shape) if call.keepdims or a not in axes)
+
+
+def _product(left: Shape, right: Shape) -> Shape:
+    if not left or not right:
+        raise ShapeError("@ needs an array on each side; multiply by a scalar with *")
+    inner = right[-2] if len(right) > 1 else right[0]
+    if left[-1] != inner:
+        raise ShapeError(
+            f"cannot multiply {shape_text(left)} by {shape_text(right)}: "
+            f"{dimension_text(left[-1])} is not {dimension_text(inner)}"
+        )
+    return broadcast(left[:-2], right[:-2]) + left[-2:-1] + (right[-1:] if len(right) > 1 else ())

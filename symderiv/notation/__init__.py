@@ -1,0 +1,1 @@
+"""Expressions as LaTeX, Unicode and the model language."""

@@ -1,0 +1,1 @@
+"""From a model to functions: stabilise, plan, emit."""
