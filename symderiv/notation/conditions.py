@@ -1,0 +1,73 @@
+"""Typesets conditions: as statements, as the numbers 0 and 1, and as cases."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from symderiv.model.expr import ONE, ZERO, Add, Compare, Delta, Expr, Index, Logic, Neg, Num, Ref, Where
+from symderiv.notation import precedence as slots
+from symderiv.notation.boxes import Box, Fence, Glyph, Grid, Role, Script, joined, prose, relation, row
+from symderiv.notation.pieces import Piece
+from symderiv.notation.precedence import Level
+
+if TYPE_CHECKING:
+    from symderiv.notation.typeset import Typesetter
+
+DELTA = Glyph("δ", Role.LETTER)
+BOLD_ONE = Glyph("1", Role.BOLD)
+
+_RELATIONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"}
+
+
+def statement(setter: Typesetter, test: Expr) -> Piece:
+    match test:
+        case Delta(left, right):
+            return _positions(setter, left, "=", right)
+        case Logic("not", (Delta(left, right),)):
+            return _positions(setter, left, "≠", right)
+        case Compare():
+            return _comparisons(setter, [test])
+        case Logic("not", (arg,)):
+            return Piece(row(prose("not "), statement(setter, arg).put(slots.JOINED["not"])), Level.NOT)
+        case Logic(op, args):
+            links = [arg for arg in args if isinstance(arg, Compare)]
+            if op == "and" and len(links) == len(args) and all(a.right == b.left for a, b in pairwise(links)):
+                return _comparisons(setter, links)
+            boxes = (statement(setter, arg).put(slots.JOINED[op]) for arg in args)
+            return Piece(joined(boxes, prose(f" {op} ")), slots.CONNECTIVES[op])
+    return statement(setter, Compare("!=", test, ZERO))
+
+
+def _positions(setter: Typesetter, left: Expr, sign: str, right: Expr) -> Piece:
+    return Piece(row(setter.position(left), relation(sign), setter.position(right)), Level.RELATION)
+
+
+def _comparisons(setter: Typesetter, links: list[Compare]) -> Piece:
+    boxes = [setter(links[0].left).put(slots.COMPARED)]
+    for link in links:
+        boxes += [relation(_RELATIONS[link.op]), setter(link.right).put(slots.COMPARED)]
+    return Piece(row(*boxes), Level.RELATION)
+
+
+def indicator(setter: Typesetter, test: Compare | Delta | Logic) -> Piece:
+    """δᵢⱼ, unless the model has a δ of its own, and otherwise 𝟏[test]."""
+    if DELTA.text not in setter.context.stems:
+        match test:
+            case Delta(Index() | Num() | Ref() as left, right):
+                return Piece(Script(DELTA, setter.positions((left, right))))
+            case Logic("not", (Delta() as delta,)):
+                return setter(Add((ONE, Neg(delta))))
+    return Piece(row(BOLD_ONE, Fence("[", statement(setter, test).box, "]")), Level.FRACTION)
+
+
+def cases(setter: Typesetter, choice: Where) -> Piece:
+    rows: list[tuple[Box, Box]] = []
+    rest: Expr = choice
+    while isinstance(rest, Where):
+        rows.append((setter(rest.then).box, row(prose("if "), statement(setter, rest.test).box)))
+        rest = rest.otherwise
+    return Piece(
+        Grid("cases", (*rows, (setter(rest).box, prose("otherwise")))),
+        Level.OPEN if not setter.linear else Level.CHOICE,
+    )

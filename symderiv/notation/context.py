@@ -1,0 +1,81 @@
+"""What a printer knows beyond the expression: shapes, the names in use, and where counting starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from symderiv.model.expr import Derivative, Expr, Index, OwnCall, Ref, Shape, Size, Unspecified
+from symderiv.model.indices import Letters
+from symderiv.model.shapes import ShapeError, Shapes
+from symderiv.model.structure import Model
+from symderiv.notation.boxes import Box
+from symderiv.notation.names import stem, symbol, symbols
+
+
+@dataclass(frozen=True)
+class Context:
+    names: frozenset[str] = frozenset()
+    """Every name that has a meaning. They must all print differently, and they hide built-in notation."""
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    derivatives: Mapping[str, Derivative] = field(default_factory=dict)
+    """Names such as `dL_dz` that are typeset as what they stand for."""
+    counts_from_zero: bool = False
+    letters: Letters = field(default_factory=lambda: Letters(frozenset(), {}))
+
+    @staticmethod
+    def of(
+        model: Model, shapes: Mapping[str, Shape] = {}, derivatives: Mapping[str, Derivative] = {}
+    ) -> Context:
+        """The context of a model, with any further variables."""
+        names = model.taken.union(shapes)
+        shapes = {**model.shapes, **shapes}
+        if model.upstream:
+            shapes[model.upstream.name] = model.upstream.shape
+        letters = Letters(names, model.letters.preferred)
+        return Context(names, shapes, derivatives, model.counts_from_zero, letters)
+
+    @cached_property
+    def symbols(self) -> Mapping[str, Box]:
+        return symbols(self.names.difference(self.derivatives))
+
+    @cached_property
+    def printed(self) -> frozenset[Box]:
+        return frozenset(self.symbols.values())
+
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        """The letters and words that the names are built on: σ for `sigma_1`."""
+        indices = [letter for letters in self.letters.preferred.values() for letter in letters]
+        return frozenset(map(stem, [*self.symbols.values(), *map(symbol, indices)]))
+
+    @cached_property
+    def _finder(self) -> Shapes:
+        return Shapes(self.shapes)
+
+    def shape(self, expr: Expr) -> Shape | None:
+        """The shape of `expr`, if enough is known."""
+        try:
+            return self._finder.of(expr)
+        except (LookupError, ShapeError):
+            return None
+
+    def rank(self, expr: Expr, unknown: int = 0) -> int:
+        shape = self.shape(expr)
+        return unknown if shape is None else len(shape)
+
+
+def context_for(expr: Expr, given: Context | Model | None) -> Context:
+    """`given`, or without it the little that `expr` tells by itself."""
+    if given is not None:
+        return given if isinstance(given, Context) else Context.of(given)
+    names = frozenset(_names(expr))
+    return Context(names, letters=Letters(names, {}))
+
+
+def _names(expr: Expr) -> Iterable[str]:
+    for part in expr.walk():
+        named = part.dim if isinstance(part, Index) else part
+        if isinstance(named, Ref | Size | Unspecified | OwnCall):
+            yield named.name

@@ -1,0 +1,69 @@
+"""Typesets derivatives."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from symderiv.model.expr import Derivative, Entry, Expr, NewAxis, Ref, Slice
+from symderiv.notation import precedence as slots
+from symderiv.notation.boxes import THIN, Box, Fraction, Gap, Glyph, Role, items_of, joined, number, row
+from symderiv.notation.context import Context
+from symderiv.notation.names import head
+from symderiv.notation.pieces import PARTIAL, SLASH, Piece, raised
+from symderiv.notation.precedence import Level
+
+if TYPE_CHECKING:
+    from symderiv.notation.typeset import Typesetter
+
+_SHORT = 6
+"""Nodes in a call that still fits above the line."""
+
+
+def named(ref: Ref, context: Context) -> Expr:
+    """The derivative that a name such as `dL_dW[i, j]` stands for."""
+
+    def entry(expr: Expr, subs: tuple[Expr, ...]) -> Expr:
+        if isinstance(expr, Derivative):
+            cut = len(subs) - context.rank(expr.by)
+            return Derivative(entry(expr.body, subs[:cut]), entry(expr.by, subs[cut:]), expr.direct)
+        return Ref(expr.name, subs) if isinstance(expr, Ref) else Entry(expr, subs) if subs else expr
+
+    whole = context.derivatives[ref.name]
+    if not ref.subs:
+        return whole
+    is_entry = not context.rank(ref) and not any(isinstance(sub, Slice | NewAxis) for sub in ref.subs)
+    return entry(whole, ref.subs) if is_entry else Entry(whole, ref.subs)
+
+
+def derivative(setter: Typesetter, expr: Derivative) -> Piece:
+    body, variables = expr.body, [expr.by]
+    while isinstance(body, Derivative) and not (expr.direct or body.direct):
+        variables.insert(0, body.by)
+        body = body.body
+    top = PARTIAL if len(variables) == 1 else raised(Piece(PARTIAL), number(len(variables))).box
+    below = []
+    for variable, repeats in groupby(variables):
+        times, piece = len(list(repeats)), setter(variable)
+        below.append(
+            _after(PARTIAL, raised(piece, number(times)).box if times > 1 else piece.put(slots.DENOMINATOR))
+        )
+    bottom, piece = joined(below, THIN), setter(body)
+    if piece.level == Level.ATOM and (isinstance(body, Ref) or body.size <= _SHORT):
+        if setter.linear:
+            return Piece(row(_after(top, piece.box), SLASH, bottom), Level.QUOTIENT)
+        return Piece(Fraction(_after(top, piece.box), bottom), Level.FRACTION)
+    if setter.linear:
+        return Piece(row(top, SLASH, bottom, THIN, piece.put(slots.BASE)), Level.OPEN)
+    is_open = piece.level == Level.OPEN or (
+        piece.level >= Level.FRACTION and not isinstance(piece.box, Fraction)
+    )
+    return Piece(
+        row(Fraction(top, bottom), Gap(0), piece.box if is_open else piece.put(slots.BASE)), Level.OPEN
+    )
+
+
+def _after(partial: Box, box: Box) -> Box:
+    first = head(items_of(box)[0])
+    is_word = isinstance(first, Glyph) and first.role in (Role.WORD, Role.FUNCTION)
+    return row(partial, THIN, box) if is_word else row(partial, box)

@@ -1,0 +1,95 @@
+"""NumPy's products, sums along an axis and added axes, in the notation of linear algebra.
+
+There a vector is a column, so `x @ W` is Wᵀx, and `sum(A, axis=1)` is A𝟏.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from symderiv.model.expr import ONE, ArrayCall, Entry, Expr, MatMul, NewAxis, Ref, Slice, Transpose
+from symderiv.notation.context import Context
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One factor of a matrix product: `array`, or with `ones` the vector of ones of that length."""
+
+    array: Expr
+    transposed: bool = False
+    ones: bool = False
+
+
+def _flipped(operands: list[Operand]) -> list[Operand]:
+    return [Operand(o.array, not o.transposed, o.ones) for o in reversed(operands)]
+
+
+def operands(expr: Expr, context: Context) -> list[Operand]:
+    """`expr` as a product of matrices and columns. What is no product is its own single operand."""
+    match expr:
+        case Transpose(arg):
+            return operands(arg, context) if context.rank(arg, 2) < 2 else [Operand(arg, transposed=True)]
+        case MatMul(left, right):
+            if context.rank(left, 2) != 1:
+                return operands(left, context) + operands(right, context)
+            if context.rank(right, 2) > 1:
+                return _flipped(operands(right, context)) + operands(left, context)
+            kept_whole = isinstance(left, Transpose) and isinstance(left.arg, MatMul)
+            first = [Operand(left.children[0])] if kept_whole else operands(left, context)
+            return _flipped(first) + operands(right, context)
+        case ArrayCall("outer", (left, right)):
+            return operands(left, context) + _flipped([Operand(right)])
+        case ArrayCall("sum", (arg,)) if (length := summed_length(expr, context)) is not None:
+            ones = Operand(length, ones=True)
+            if context.rank(arg) == 1:
+                return _flipped([ones]) + operands(arg, context)
+            if expr.axes == (1,):
+                return [*operands(arg, context), ones]
+            whole = [Operand(arg)]
+            return _flipped([ones]) + whole if expr.keepdims else [*_flipped(whole), ones]
+    if (vector := _with_new_axis(expr, context)) is not None:
+        is_row = isinstance(expr, Ref | Entry) and isinstance(expr.subs[0], NewAxis)
+        return _flipped([Operand(vector)]) if is_row else operands(vector, context)
+    return [Operand(expr)]
+
+
+def summed_length(call: ArrayCall, context: Context) -> Expr | None:
+    """The length of the one axis, of a vector or a matrix, that `call` runs along."""
+    shape = context.shape(call.args[0]) or ()
+    axes = range(len(shape)) if call.axes is None else call.axes
+    return shape[axes[0]] if len(shape) in (1, 2) and len(axes) == 1 else None
+
+
+def _with_new_axis(expr: Expr, context: Context) -> Expr | None:
+    """`v`, if `expr` is `v[:, None]` or `v[None, :]`."""
+    if not isinstance(expr, Ref | Entry) or NewAxis() not in expr.subs or context.rank(expr) != 2:
+        return None
+    array = Ref(expr.name) if isinstance(expr, Ref) else expr.array
+    return array if context.rank(array) == 1 and set(expr.subs) <= {Slice(), NewAxis()} else None
+
+
+def stretched(operand: Expr, whole: Expr, context: Context) -> list[Operand] | None:
+    """A single column or row that broadcasting repeats to the shape of `whole`, as v𝟏ᵀ or 𝟏vᵀ."""
+    shape, target = context.shape(operand) or (), context.shape(whole) or ()
+    if len(shape) != 2 or len(target) != 2 or shape == target:
+        return None
+    left = [Operand(target[0], ones=True)] if shape[0] == ONE != target[0] else []
+    right = [Operand(target[1], transposed=True, ones=True)] if shape[1] == ONE != target[1] else []
+    return left + operands(operand, context) + right
+
+
+def is_linear_algebra(expr: Expr, context: Context) -> bool:
+    """Whether a reader who knows matrices, and not NumPy, can read `expr` in array form."""
+    for part in expr.walk():
+        rank = context.rank(part)
+        if rank > 2:
+            return False
+        if isinstance(part, Ref | Entry) and not _with_new_axis(part, context):
+            if any(isinstance(sub, NewAxis) or context.rank(sub) for sub in part.subs):
+                return False
+        if isinstance(part, ArrayCall):
+            along_one = part.name in ("sum", "mean") and summed_length(part, context) is not None
+            along_rows = part.name.endswith("softmax") and part.axes == (rank - 1,)
+            if not (along_one or along_rows) and (part.axes is not None or part.keepdims):
+                return False
+    return True

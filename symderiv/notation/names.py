@@ -1,0 +1,92 @@
+"""From a name to its symbol: `y_hat` is ŷ, `W_1` is W₁ and `z__3` is z⁽³⁾."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+
+from symderiv.notation.boxes import (
+    ACCENTS,
+    COMMA,
+    Accent,
+    Box,
+    Glyph,
+    Role,
+    Script,
+    joined,
+    number,
+    parenthesised,
+    sign,
+)
+
+# fmt: off
+LETTERS = {
+    "alpha": "α", "beta": "β", "gamma": "γ", "delta": "δ", "epsilon": "ϵ", "varepsilon": "ε", "zeta": "ζ",
+    "eta": "η", "theta": "θ", "vartheta": "ϑ", "iota": "ι", "kappa": "κ", "lambda": "λ", "mu": "μ", "nu": "ν",
+    "xi": "ξ", "pi": "π", "varpi": "ϖ", "rho": "ρ", "varrho": "ϱ", "sigma": "σ", "varsigma": "ς", "tau": "τ",
+    "upsilon": "υ", "phi": "ϕ", "varphi": "φ", "chi": "χ", "psi": "ψ", "omega": "ω", "Gamma": "Γ",
+    "Delta": "Δ", "Theta": "Θ", "Lambda": "Λ", "Xi": "Ξ", "Pi": "Π", "Sigma": "Σ", "Upsilon": "Υ",
+    "Phi": "Φ", "Psi": "Ψ", "Omega": "Ω", "ell": "ℓ",
+}
+"""The letters that have names, which are also their commands in LaTeX."""
+# fmt: on
+
+_SPELLINGS = LETTERS | {"eps": "ε", "lam": "λ", "lambda_": "λ", "µ": "μ"}
+_MARKS = {"prime": "′", "star": "∗"}
+_ACCENT_NAMES = {character: name for name, character in ACCENTS.items()}
+_PARTS = re.compile(r"(?P<head>[^_0-9]+)(?P<digits>[0-9]*)(?P<tail>(?:_[^_]+)*)(?:__(?P<layer>[^_]+))?")
+
+
+def symbols(names: Iterable[str]) -> dict[str, Box]:
+    """A different symbol for each name. Of two that would print alike, the longer is printed as typed."""
+    owners: dict[Box, str] = {}
+    for name in sorted(names, key=lambda name: (len(name), name)):
+        owners[Glyph(name, Role.WORD) if symbol(name) in owners else symbol(name)] = name
+    return {name: box for box, name in owners.items()}
+
+
+@cache
+def symbol(name: str) -> Box:
+    found = None if name in _SPELLINGS else _PARTS.fullmatch(name)
+    if found is None:
+        return _piece(name)
+    base = _piece(found["head"])
+    labels = [label for label in [found["digits"], *found["tail"].split("_")] if label]
+    is_word = isinstance(base, Glyph) and base.role == Role.WORD
+    if is_word and not all(label.isdigit() or label in ACCENTS or label in _MARKS for label in labels):
+        return Glyph(name, Role.WORD)
+    subs: list[Box] = []
+    sup: Box | None = parenthesised(_piece(found["layer"])) if found["layer"] else None
+    for label in labels:
+        if label in ACCENTS:
+            base = Accent(base, label)
+        elif label in _MARKS and sup is None:
+            sup = sign(_MARKS[label])
+        else:
+            subs.append(_piece(label))
+    return Script(base, joined(subs, COMMA) if subs else None, sup) if subs or sup else base
+
+
+def _piece(text: str) -> Box:
+    characters = unicodedata.normalize("NFD", _SPELLINGS.get(text, text))
+    letter, marks = characters[0], characters[1:]
+    if text.isascii() and text.isdigit():
+        return number(text)
+    if (letter.isascii() and letter.isalpha()) or letter in LETTERS.values():
+        if not marks:
+            return Glyph(letter, Role.LETTER)
+        if len(marks) == 1 and marks[0] in _ACCENT_NAMES:
+            return Accent(Glyph(letter, Role.LETTER), _ACCENT_NAMES[marks[0]])
+    return Glyph(text, Role.WORD)
+
+
+def head(box: Box) -> Box:
+    """What carries the scripts and accents."""
+    return head(box.base) if isinstance(box, Script | Accent) else box
+
+
+def stem(box: Box) -> str:
+    base = head(box)
+    return base.text if isinstance(base, Glyph) else ""

@@ -1,0 +1,182 @@
+"""Expressions in the model language, such that reading them back gives the same values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from symderiv.model.expr import (
+    ONE,
+    Add,
+    ArrayCall,
+    Call,
+    Compare,
+    Const,
+    Delta,
+    Derivative,
+    Div,
+    Entry,
+    Expr,
+    Index,
+    Logic,
+    MatMul,
+    Mul,
+    Neg,
+    NewAxis,
+    Num,
+    Over,
+    OwnCall,
+    Pow,
+    Ref,
+    Size,
+    Slice,
+    Transpose,
+    Unspecified,
+    Where,
+)
+from symderiv.model.formulas import spelled_out
+from symderiv.model.functions import ARRAY_FUNCTIONS
+from symderiv.model.structure import Definition, Model
+from symderiv.notation import precedence as slots
+from symderiv.notation.arguments import as_array_call
+from symderiv.notation.context import Context, context_for
+from symderiv.notation.numbers import digits, in_parts
+from symderiv.notation.precedence import Level, Slot
+
+Printed = tuple[str, Level]
+
+_GENERATORS = ("sum", "mean", "max", "min", "prod")
+
+
+def to_sym(expr: Expr, context: Context | Model | None = None) -> str:
+    """`expr` as a model would spell it. A `Derivative`, which no model holds, prints as `diff(f, x)`."""
+    known = context_for(expr, context)
+    return _Source(known).put(known.letters.spell(expr))
+
+
+def definition_to_sym(definition: Definition, context: Context | Model | None = None) -> str:
+    known = context_for(Add((definition.left, definition.body)), context)
+    source = _Source(known)
+    body = known.letters.spell(definition.body, definition.indices)
+    return f"{source.put(definition.left)} = {source.put(body)}"
+
+
+@dataclass(frozen=True)
+class _Source:
+    context: Context
+
+    def put(self, expr: Expr, slot: Slot = slots.ANYWHERE) -> str:
+        text, level = self._print(expr)
+        return text if level >= slot.source else f"({text})"
+
+    def _print(self, expr: Expr) -> Printed:
+        match expr:
+            case Num(value):
+                literal = digits(expr)
+                return (literal, Level.ATOM) if literal else self._print(in_parts(value))
+            case Const(name):
+                return self._built_in(name, hidden=name in self.context.names), Level.ATOM
+            case Size(name) | Index(name) | Ref(name, ()):
+                return name, Level.ATOM
+            case Ref(name, subs):
+                return f"{name}[{self._list(subs)}]", Level.ATOM
+            case Entry(array, subs):
+                return f"{self.put(array, slots.BASE)}[{self._list(subs)}]", Level.ATOM
+            case Slice():
+                return ":", Level.ATOM
+            case NewAxis():
+                return "None", Level.ATOM
+            case Transpose(arg):
+                return f"{self.put(arg, slots.BASE)}.T", Level.ATOM
+            case Add(terms):
+                return self._sum(terms), Level.SUM
+            case Neg(arg):
+                return f"-{self.put(arg, slots.NEGATED)}", Level.SIGNED
+            case Mul(factors):
+                return self._product(" * ", factors, Level.ELEMENTWISE, apart=isinstance(factors[0], MatMul))
+            case MatMul(left, right):
+                return self._product(" @ ", (left, right), Level.PRODUCT, apart=isinstance(left, Mul | Div))
+            case Div(top, bottom):
+                return self._product(" / ", (top, bottom), Level.QUOTIENT, apart=False)
+            case Pow(base, exponent):
+                return f"{self.put(base, slots.BASE)}**{self.put(exponent, slots.EXPONENT)}", Level.FRACTION
+            case Where(test, then, otherwise):
+                condition = self.put(test, slots.BRANCH)
+                return (
+                    f"{self.put(then, slots.BRANCH)} if {condition} else {self.put(otherwise)}",
+                    Level.CHOICE,
+                )
+            case Compare() | Delta() | Logic():
+                return self._condition(expr)
+            case Over():
+                return self._over(expr)
+        return self._call(expr), Level.ATOM
+
+    def _list(self, items: tuple[Expr, ...]) -> str:
+        return ", ".join(map(self.put, items))
+
+    def _built_in(self, name: str, hidden: bool) -> str:
+        return f"np.{name}" if hidden else name
+
+    def _function(self, name: str) -> str:
+        return self._built_in(name, hidden=name in self.context.names)
+
+    def _sum(self, terms: tuple[Expr, ...]) -> str:
+        text = self.put(terms[0], slots.TERM)
+        for term in terms[1:]:
+            part = self.put(term, slots.TERM)
+            text += f" - {part[1:]}" if part.startswith("-") else f" + {part}"
+        return text
+
+    def _product(self, sign: str, operands: tuple[Expr, ...], level: Level, apart: bool) -> Printed:
+        """`apart` brackets the first operand, for readers who forget that `*` and `@` rank alike."""
+        first = self.put(operands[0], slots.FACTOR if apart else slots.FIRST_FACTOR)
+        text = sign.join([first, *(self.put(operand, slots.FACTOR) for operand in operands[1:])])
+        return text, Level.SIGNED if text.startswith("-") else level
+
+    def _condition(self, expr: Compare | Delta | Logic) -> Printed:
+        match expr:
+            case Compare(op, left, right):
+                return (
+                    f"{self.put(left, slots.COMPARED)} {op} {self.put(right, slots.COMPARED)}",
+                    Level.RELATION,
+                )
+            case Delta(left, right):
+                return self._condition(Compare("==", left, right))
+            case Logic("not", (Delta(left, right),)):
+                return self._condition(Compare("!=", left, right))
+        operands = [self.put(arg, slots.JOINED[expr.op]) for arg in expr.args]
+        text = f"not {operands[0]}" if expr.op == "not" else f" {expr.op} ".join(operands)
+        return text, slots.CONNECTIVES[expr.op]
+
+    def _over(self, expr: Over) -> Printed:
+        if expr.name not in _GENERATORS and expr.where is None:
+            plain = as_array_call(expr) or spelled_out(expr) or _by_unit_vectors(expr)
+            return self._print(self.context.letters.spell(plain, expr.free))
+        loops = "".join(f" for {index.name} in {self.put(index.dim)}" for index in expr.indices)
+        test = f" if {self.put(expr.where, slots.BRANCH)}" if expr.where else ""
+        return f"{self._function(expr.name)}({self.put(expr.body, slots.SUMMAND)}{loops}{test})", Level.ATOM
+
+    def _call(self, expr: Expr) -> str:
+        match expr:
+            case Call(name, args):
+                return f"{self._function(name)}({self._list(args)})"
+            case OwnCall(name, args):
+                return f"{name}({self._list(args)})"
+            case Unspecified(name, order, arg):
+                return f"{name}{'.prime' * order}({self.put(arg)})"
+            case Derivative(body, by):
+                return f"diff({self._list((body, by))})"
+        assert isinstance(expr, ArrayCall), expr
+        axes = "" if expr.axes is None else f", axis={expr.axes[0] if len(expr.axes) == 1 else expr.axes}"
+        return (
+            f"{self._function(expr.name)}({self._list(expr.args)}{axes}{', keepdims=True' * expr.keepdims})"
+        )
+
+
+def _by_unit_vectors(call: Over) -> Expr:
+    """A function of any matrix that is given entry by entry: the language has no other way to build one."""
+    assert ARRAY_FUNCTIONS[call.name].axes == "matrix"
+    units = tuple(Entry(ArrayCall("eye", (index.dim,)), (index,)) for index in call.indices)
+    term = ArrayCall("outer", units) if call.body == ONE else Mul((call.body, ArrayCall("outer", units)))
+    whole = ArrayCall(call.name, (Over("sum", call.indices, term),))
+    return Entry(whole, call.at) if call.at else whole
