@@ -29,7 +29,8 @@ def _formula(text: str, argument_rank: int = 0, value_rank: int = 0) -> Expr:
     return Lowering(variables).entry(expr)
 
 
-def _about(text: str, call: Call) -> Expr:
+def about(text: str, call: Call) -> Expr:
+    """A formula from an element-wise function's record, for this call."""
     values = dict(zip("uv", call.args, strict=False)) | {"f": call}
 
     def fill(expr: Expr) -> Expr:
@@ -47,14 +48,14 @@ def _about(text: str, call: Call) -> Expr:
 def partial(call: Call, position: int) -> Expr | None:
     """The derivative of an element-wise call by one argument; None if that is a whole number."""
     text = FUNCTIONS[call.name].derivatives[position]
-    return None if text is None else _about(text, call)
+    return None if text is None else about(text, call)
 
 
 def spelled_out(call: Call | Over) -> Expr | None:
     """The call by its function's definition, if it has one."""
     if isinstance(call, Call):
         text = FUNCTIONS[call.name].definition
-        return _about(text, call) if text else None
+        return about(text, call) if text else None
     text = ARRAY_FUNCTIONS[call.name].definition
     return _about_array(text, call, call.at) if text else None
 

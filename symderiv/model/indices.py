@@ -66,6 +66,19 @@ def in_order(expr: Expr) -> tuple[Index, ...]:
     return tuple(dict.fromkeys(i for c in expr.children if c.free for i in in_order(c) if i in expr.free))
 
 
+def canonical(expr: Expr) -> tuple[tuple[Index, ...], Expr]:
+    """The free indices of `expr`, and a form of it that does not depend on the letters of any index."""
+
+    def with_standard_bound_indices(part: Expr) -> Expr:
+        if isinstance(part, Over):
+            return rebind(part, fresh(dims(part.indices), part.free), with_standard_bound_indices)
+        return part.map(with_standard_bound_indices)
+
+    indices = in_order(expr)
+    standard = {index: Index(f"#free{n}", index.dim) for n, index in enumerate(indices)}
+    return indices, with_standard_bound_indices(substitute(expr, standard))
+
+
 @dataclass(frozen=True)
 class Letters:
     """Chooses a letter for an index: the author's for that dimension, its initial, or any that is free."""

@@ -1,0 +1,64 @@
+"""How long an expression is."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from symderiv.model.expr import (
+    Add,
+    Derivative,
+    Div,
+    Expr,
+    Logic,
+    Mul,
+    Neg,
+    Num,
+    Over,
+    Ref,
+    Transpose,
+)
+
+OPERATION = 10
+"""The cost of one operator or call. Smaller amounts settle ties."""
+
+
+@lru_cache(maxsize=1 << 14)
+def cost(expr: Expr) -> int:
+    """`OPERATION` for each operator and call as the model language spells it, and a little for poor style."""
+    match expr:
+        case Ref() | Derivative():
+            return 0
+        case Num(value, text):
+            return OPERATION * ((value < 0) + (value.denominator != 1 and not text))
+        case Add(terms):
+            signless = [terms[0], *(t.arg if isinstance(t, Neg) else t for t in terms[1:])]
+            return OPERATION * (len(terms) - 1) + sum(map(cost, signless))
+        case Mul(parts) | Logic("and" | "or", parts):
+            return (
+                OPERATION * (len(parts) - 1)
+                + sum(map(cost, parts))
+                + sum(isinstance(p, Div | Neg) for p in parts)
+            )
+        case Div(top, bottom):
+            return OPERATION + cost(top) + cost(bottom) + isinstance(top, Div) + isinstance(bottom, Div)
+        case Transpose(arg):
+            return 1 + cost(arg)
+        case Over("sum" | "mean", indices, body):
+            parts = factors(body)
+            misplaced = sum(part.free.isdisjoint(indices) for part in parts) + isinstance(body, Neg)
+            return OPERATION * (1 + 2 * any(map(_outgrows, parts))) + cost(body) + misplaced
+    return OPERATION * bool(expr.children) + sum(map(cost, expr.children))
+
+
+def factors(expr: Expr) -> list[Expr]:
+    """The factors above and below the fraction bar."""
+    if isinstance(expr, Mul | Div | Neg):
+        return [factor for child in expr.children for factor in factors(child)]
+    return [expr]
+
+
+def _outgrows(expr: Expr) -> bool:
+    """Whether a bracket under a sum has three or more indices, and more than any array in it."""
+    if not isinstance(expr, Add) or len(expr.free) < 3:
+        return False
+    return not any(part.free >= expr.free for term in expr.terms for part in factors(term))

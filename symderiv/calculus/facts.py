@@ -1,0 +1,148 @@
+"""What is known about a model's values: its assumptions, and sums that its definitions settle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from symderiv.calculus import polynomials as P
+from symderiv.calculus.expansion import Expansion
+from symderiv.calculus.folding import Relation, all_atoms
+from symderiv.calculus.polynomials import Exponent, Poly
+from symderiv.calculus.steps import Reason
+from symderiv.model.expr import ONE, Call, Compare, Expr, Index, Logic, Num, Over, Pow, Ref, num
+from symderiv.model.formulas import spelled_out
+from symderiv.model.indices import in_order, replace_refs
+from symderiv.model.structure import Assumption, Definition
+
+_MAX_UNFOLDINGS = 5
+_MAX_SIZE = 40
+
+
+class Facts:
+    def __init__(
+        self,
+        expansion: Expansion,
+        definitions: Sequence[Definition],
+        assumptions: Iterable[tuple[Assumption, Assumption]],
+    ) -> None:
+        self.expansion = expansion
+        self.algebra = expansion.algebra
+        self._definitions = {d.name: (order, d) for order, d in enumerate(definitions)}
+        self._sums: dict[int, Poly | None] = {}
+        self._equations: list[Relation] = []
+        self._symmetric: dict[str, Assumption] = {}
+        self._positive: dict[str, Assumption] = {}
+        for written, lowered in assumptions:
+            if lowered.kind == "holds":
+                self._note(lowered.subject, written)
+            else:
+                self._symmetric.update(dict.fromkeys(lowered.subject.names, written))
+
+    def _note(self, condition: Expr, written: Assumption) -> None:
+        match condition:
+            case Logic("and", parts):
+                for part in parts:
+                    self._note(part, written)
+            case Compare("==", left, right):
+                value, subject = sorted((left, right), key=lambda side: side.size)
+                reason = ("since ", condition)
+                self._equations.append(
+                    Relation(in_order(condition), value, subject, "assumption", reason, (written,))
+                )
+            case Compare(">", Ref(name, subs), Num(bound)) | Compare("<", Num(bound), Ref(name, subs)):
+                if bound >= 0 and len(set(subs)) == len(subs) and all(isinstance(s, Index) for s in subs):
+                    self._positive[name] = written
+
+    def equations(self, expr: Expr) -> list[Relation]:
+        return [relation for relation in self._equations if relation.right.names <= expr.names]
+
+    def properties(self, expr: Expr) -> Iterator[tuple[str, Expr, Reason, Assumption]]:
+        """`expr` rewritten by one variable's symmetry or sign: the rule, the result, and why."""
+        for name in sorted(expr.names):
+            if name in self._symmetric and (changed := _oriented(expr, name, frozenset())) != expr:
+                yield "symmetry", changed, (Ref(name), " is symmetric"), self._symmetric[name]
+            if name in self._positive and (changed := _unsigned(expr, name)) != expr:
+                yield "assumption", changed, ("since ", self._positive[name].subject), self._positive[name]
+
+    def sums(self, poly: Poly) -> Iterator[tuple[Poly, Reason]]:
+        """`poly` with one sum replaced by its value, as when probabilities sum to 1 or deviations to 0."""
+        algebra = self.algebra
+        used: list[tuple[int, Poly]] = []
+
+        def rule(atom: int, exponent: Exponent) -> Poly | None:
+            if algebra.atoms[atom].kind != "sum" or (value := self._value(atom)) is None:
+                return None
+            used.append((atom, value))
+            return algebra.power(value, exponent)
+
+        if any(algebra.atoms[atom].kind == "sum" for atom in all_atoms(algebra, poly)):
+            result = self.expansion.rewritten(poly, rule)
+            if used:
+                atom, value = used[0]
+                yield result, ("since ", Compare("==", algebra.atoms[atom].tree, algebra.tree(value)))
+
+    def _value(self, atom: int) -> Poly | None:
+        if atom not in self._sums:
+            self._sums[atom] = self._unfolded(atom)
+        return self._sums[atom]
+
+    def _unfolded(self, atom: int) -> Poly | None:
+        """The value of a sum, if writing out the latest definitions in it leaves no variable."""
+        algebra = self.algebra
+        if len(next(iter(algebra.atoms[atom].inner))) > 1:
+            return None
+        tree = _softmax_spelled_out(algebra.atoms[atom].tree)
+        for _ in range(_MAX_UNFOLDINGS):
+            poly = self.expansion.expanded(algebra.normal(tree))
+            tree = algebra.tree(poly)
+            if not tree.names:
+                return None if tree.free else poly
+            known = [self._definitions[name] for name in tree.names if name in self._definitions]
+            latest = max(known, key=lambda pair: pair[0])[1] if known else None
+            if latest is None or latest.body.size > _MAX_SIZE or len(poly) > 6:
+                return None
+            tree = _softmax_spelled_out(unfolded(tree, latest))
+        return None
+
+
+def unfolded(expr: Expr, definition: Definition) -> Expr:
+    """`expr` with each use of the definition's name written out."""
+    return replace_refs(expr, lambda use: definition.at(use.subs), [definition.name])
+
+
+def _softmax_spelled_out(expr: Expr) -> Expr:
+    expr = expr.map(_softmax_spelled_out)
+    return (
+        (spelled_out(expr) or expr) if isinstance(expr, Over) and expr.name in ("softmax", "norm") else expr
+    )
+
+
+def _oriented(expr: Expr, name: str, bound: frozenset[Index]) -> Expr:
+    """`expr` with the subscripts of a symmetric matrix and its inverse in one order: summed ones last."""
+
+    def ordered(subs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return subs[:-2] + tuple(sorted(subs[-2:], key=lambda sub: (sub in bound, repr(sub))))
+
+    match expr:
+        case Ref(own, subs) if own == name:
+            return Ref(name, ordered(subs))
+        case Over("inv" | "logdet", indices, Ref(own, subs), at) if own == name and set(subs[-2:]) == {
+            *indices
+        }:
+            return replace(expr, body=Ref(name, subs[:-2] + indices), at=ordered(at))
+        case Over():
+            bound = bound.union(expr.indices)
+    return expr.map(lambda child: _oriented(child, name, bound))
+
+
+def _unsigned(expr: Expr, name: str) -> Expr:
+    match expr:
+        case Call("abs", (Ref(own) as entry,)) if own == name:
+            return entry
+        case Call("sign", (Ref(own),)) if own == name:
+            return ONE
+        case Call("sqrt", (Pow(Ref(own) as entry, Num(power)),)) if own == name:
+            return Pow(entry, num(power * Fraction(1, 2)))
+    return expr.map(lambda child: _unsigned(child, name))

@@ -1,0 +1,172 @@
+"""Folding: using a definition or an assumption, as a relation on one of its atoms, to shorten an expression.
+
+With `a = 1 / (1 + exp(-z))`, the relation solved for `exp(-z)` turns the derivative into `a * (1 - a)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, product
+
+from symderiv.calculus import polynomials as P
+from symderiv.calculus.algebra import Algebra
+from symderiv.calculus.expansion import Expansion, Rule
+from symderiv.calculus.polynomials import Exponent, Poly
+from symderiv.calculus.steps import Reason
+from symderiv.model.expr import Delta, Expr, Index, Over, Ref
+from symderiv.model.indices import canonical, substitute
+from symderiv.model.structure import Assumption
+
+_MAX_MATCHES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """`left == right`, for all values of `indices`."""
+
+    indices: tuple[Index, ...]
+    left: Expr
+    right: Expr
+    rule: str
+    reason: Reason
+    uses: tuple[Assumption, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Solution:
+    """The atom to the power `degree` is `value`, provided that none of `divisors` is zero."""
+
+    degree: Exponent
+    value: Poly
+    divisors: set[Expr]
+
+
+def all_atoms(algebra: Algebra, poly: Poly) -> list[int]:
+    """The atoms of `poly`, and those inside its groups and sums."""
+    found = P.atoms_of(poly)
+    for number in found:
+        if algebra.atoms[number].kind in ("group", "sum"):
+            found.extend(a for a in P.atoms_of(algebra.atoms[number].inner) if a not in found)
+    return found
+
+
+def _denominators(algebra: Algebra, poly: Poly) -> set[Expr]:
+    """What `poly` divides by anywhere and could be zero, whatever the letters of its indices."""
+    atoms = algebra.atoms
+    inside = [atoms[a].inner for a in all_atoms(algebra, poly) if atoms[a].kind in ("group", "sum")]
+    below = {a for part in [poly, *inside] for monomial in part for a, exponent in monomial if exponent < 0}
+    return {canonical(atoms[a].tree)[1] for a in below if atoms[a].tree.names}
+
+
+def _family(algebra: Algebra, atom: int) -> frozenset[str]:
+    tree = algebra.atoms[atom].tree
+    return tree.names | {f"{type(tree).__name__} {getattr(tree, 'name', '')}"}
+
+
+class Folding:
+    def __init__(self, expansion: Expansion) -> None:
+        self.expansion = expansion
+        self.algebra = expansion.algebra
+        self._solutions: dict[tuple[Relation, int, int], _Solution | None] = {}
+
+    def folds(self, poly: Poly, relation: Relation) -> Iterator[Poly]:
+        """`poly` reduced by `relation`, once for each atom of the relation that it has."""
+        algebra = self.algebra
+        present = {_family(algebra, atom) for atom in all_atoms(algebra, poly)}
+        has_nested_sums = any(len(algebra.atoms[atom].indices) > 1 for atom in all_atoms(algebra, poly))
+        right = algebra.normal(relation.right)
+        for pattern in dict.fromkeys(
+            all_atoms(algebra, right) + all_atoms(algebra, self.expansion.expanded(right))
+        ):
+            atom = algebra.atoms[pattern]
+            if atom.tree.free != frozenset(relation.indices) or not atom.tree.names:
+                continue
+            if _family(algebra, pattern) not in present and not (has_nested_sums and atom.kind == "sum"):
+                continue
+            used: list[_Solution] = []
+            rule = self._rule(relation, pattern, used)
+            folded = self.expansion.rewritten(poly, rule)
+            if folded == poly:
+                continue
+            folded = self.expansion.rewritten(
+                folded, rule
+            )  # the first round may have freed powers from groups
+            # A solution that fails somewhere must not leave the result with a new way to fail.
+            known = _denominators(algebra, poly) | _denominators(algebra, right)
+            if (
+                all(solution.divisors <= known for solution in used)
+                or _denominators(algebra, folded) <= known
+            ):
+                yield folded
+            elif (
+                _denominators(algebra, joined := self.expansion.together(self.expansion.expanded(folded)))
+                <= known
+            ):
+                yield joined
+
+    def _rule(self, relation: Relation, pattern: int, used: list[_Solution]) -> Rule:
+        family = _family(self.algebra, pattern)
+
+        def rule(atom: int, exponent: Exponent) -> Poly | None:
+            if _family(self.algebra, atom) != family:
+                return None
+            key = relation, pattern, atom
+            if key not in self._solutions:
+                self._solutions[key] = self._match(relation, pattern, atom)
+            solution = self._solutions[key]
+            if solution is None or not (times := int(exponent / solution.degree)):
+                return None
+            used.append(solution)
+            remainder = exponent - times * solution.degree
+            return P.scaled(
+                self.algebra.power(solution.value, times), 1, ((atom, remainder),) * bool(remainder)
+            )
+
+        return rule
+
+    def _match(self, relation: Relation, pattern: int, atom: int) -> _Solution | None:
+        """The relation solved for `atom`, if that is `pattern` at some values of the indices."""
+        algebra = self.algebra
+        positions = _positions(algebra.atoms[atom].tree)
+        choices = [
+            [p for p in positions if not isinstance(p, Index) or p.dim == i.dim] for i in relation.indices
+        ]
+        for choice in islice(product(*choices), _MAX_MATCHES):
+            values = dict(zip(relation.indices, choice, strict=True))
+            instance = algebra.power(algebra.normal(substitute(algebra.atoms[pattern].tree, values)), 1)
+            if atom in P.atoms_of(instance):
+                left, right = (algebra.normal(substitute(s, values)) for s in (relation.left, relation.right))
+                return self._solve(left, right, atom)
+        return None
+
+    def _solve(self, left: Poly, right: Poly, atom: int) -> _Solution | None:
+        algebra = self.algebra
+        if algebra.atoms[atom].kind == "group" and atom in P.atoms_of(whole := algebra.power(right, 1)):
+            right = whole
+
+        def is_hidden(poly: Poly) -> bool:
+            return any(a != atom and atom in all_atoms(algebra, P.single(a)) for a in P.atoms_of(poly))
+
+        equation = P.minus(right, left)
+        if is_hidden(equation) or atom not in P.atoms_of(equation):
+            equation = self.expansion.together(self.expansion.expanded(equation))
+            equation = equation and P.scaled(equation, 1, P.raised(P.lowest(equation), -1))
+        by_degree: dict[Exponent, Poly] = {}
+        for monomial, coefficient in equation.items():
+            by_degree.setdefault(P.exponent_of(monomial, atom), {})[P.without(monomial, atom)] = coefficient
+        if len(by_degree) != 2 or is_hidden(equation):
+            return None
+        low, high = sorted(by_degree)
+        inverse = algebra.power(by_degree[high], -1)
+        value = algebra.product(P.constant(-1), algebra.power(by_degree[low], 1), inverse)
+        return _Solution(high - low, value, _denominators(algebra, inverse))
+
+
+def _positions(expr: Expr) -> list[Expr]:
+    """The subscripts in `expr` that hold none of its bound indices."""
+    found: dict[Expr, None] = {}
+    for part in expr.walk():
+        subs = part.children if isinstance(part, Ref | Delta) else part.at if isinstance(part, Over) else ()
+        found.update({p: None for p in [*subs, *[part] * isinstance(part, Index)] if p.free <= expr.free})
+    return list(found)

@@ -1,0 +1,62 @@
+"""Forward mode, for documents: how each definition changes with one entry of a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from symderiv.calculus.cost import OPERATION, cost
+from symderiv.calculus.deltas import by_pattern, collapsed
+from symderiv.calculus.local import local_chains
+from symderiv.calculus.rules import Differentiation
+from symderiv.calculus.simplifier import Simplifier
+from symderiv.calculus.steps import Stage
+from symderiv.calculus.trail import Trail
+from symderiv.model.expr import ZERO, Derivative, Expr, Ref
+from symderiv.model.indices import dims, replace_refs
+from symderiv.model.structure import Definition, Model, needed
+
+_WRITTEN_OUT = 12 * OPERATION
+
+
+def forward(
+    program: Model, targets: list[str], by: str, simplifier: Simplifier, name_for: Callable[[str], str]
+) -> Iterator[tuple[str, Definition, Stage]]:
+    """For each definition between `by` and `targets`: its name, its derivative by `by`, and the steps."""
+    varying = program.depending_on([by])
+    path = [d for d in needed(program.definitions, targets) if d.name in targets or d.name in varying - {by}]
+    entry = Ref(by, program.letters.pick(program.shapes[by], [i for d in path for i in d.indices]))
+    found: dict[str, Definition] = {}
+    names: dict[str, str] = {}
+    direct = Differentiation.by(entry)
+
+    def leaf(use: Ref) -> Expr:
+        return direct.leaf(use) if use.name == by else Ref(names[use.name], use.subs + entry.subs)
+
+    def fill(expr: Expr) -> Expr:
+        short = [name for name in expr.names & found.keys() if _is_written_out(found[name])]
+        return replace_refs(expr, lambda use: found[use.name].at(use.subs), short)
+
+    for definition in path:
+        name = name_for(definition.name)
+        indices = (*definition.indices, *sorted(entry.free, key=entry.subs.index))
+        trail = Trail(simplifier, Ref(name, indices))
+        local = []
+        if definition.body.names & varying == {by}:
+            subject = Derivative(definition.left, entry)
+            *local, chain = local_chains(simplifier, subject, definition.body, explain=True)
+        elif definition.name in varying:
+            slope = Differentiation(varying, leaf, entry.free).of(definition.body)
+            trail.to("chain rule", simplifier.tidied(collapsed(slope)), ("chain rule",))
+            trail.substitute(fill, by_cases=False)
+            chain = trail.chain
+        else:
+            trail.to("unused", ZERO, (Ref(definition.name), " does not depend on ", Ref(by)))
+            chain = trail.chain
+        names[definition.name] = name
+        found[name] = Definition(name, indices, chain.result, dims(indices))
+        yield definition.name, found[name], Stage(definition.name, tuple(local), chain, None)
+
+
+def _is_written_out(derivative: Definition) -> bool:
+    has_deltas = any(by_pattern(derivative.body))
+    return cost(derivative.body) <= _WRITTEN_OUT * (3 if has_deltas else 1)

@@ -1,0 +1,67 @@
+"""The derivatives of built-in functions, worked out from their definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from symderiv.calculus.cost import cost
+from symderiv.calculus.deltas import collapsed
+from symderiv.calculus.local import local_chains
+from symderiv.calculus.rules import Differentiation
+from symderiv.calculus.simplifier import Simplifier
+from symderiv.calculus.steps import Chain, Lemma, Step
+from symderiv.model.expr import Call, Derivative, Expr, Over, Ref
+from symderiv.model.formulas import spelled_out
+from symderiv.model.indices import dims, replace_refs, substitute
+from symderiv.model.structure import Definition, Input, Model, unused_name
+
+_VALUE = "#value"
+
+
+def lemmas(program: Model, varying: frozenset[str]) -> Iterator[Lemma]:
+    """One lemma for each function with a definition that the derivation passes through."""
+    seen = set()
+    for definition in program.definitions:
+        for call in definition.body.walk():
+            if isinstance(call, Call | Over) and call.name not in seen and not varying.isdisjoint(call.names):
+                meaning = spelled_out(call)
+                if meaning is not None and not (isinstance(meaning, Call) and len(meaning.args) > 1):
+                    seen.add(call.name)
+                    yield _lemma(program, call)
+
+
+def _lemma(program: Model, use: Call | Over) -> Lemma:
+    name = next((letter for letter in "uvxz" if letter not in program.taken), unused_name("u", program.taken))
+    letters = replace(program.letters, reserved=program.taken | {name})
+    shape = dims(use.indices[:1]) if isinstance(use, Over) else ()
+    column, row, inner = (letters.pick(shape * 3)[n : n + 1] for n in range(3))
+    call: Call | Over = Call(use.name, (Ref(name),))
+    if isinstance(use, Over):
+        call = Over(use.name, inner, Ref(name, inner), row if use.at else ())
+    own = row if call.free else ()
+    meaning = spelled_out(call)
+    assert meaning is not None
+    entry = Ref(name, column)
+    simplifier = Simplifier([Definition(_VALUE, own, meaning, dims(own))])
+
+    def by_its_name(expr: Expr) -> Expr:
+        return replace_refs(
+            expr, lambda value: substitute(call, dict(zip(own, value.subs, strict=True))), [_VALUE]
+        )
+
+    def restated(step: Step) -> Step:
+        reason = (f"by the definition of {use.name}",) if step.rule == "fold" else step.reason
+        return replace(step, before=by_its_name(step.before), after=by_its_name(step.after), reason=reason)
+
+    worked = local_chains(simplifier, Derivative(Ref(_VALUE, own), entry), meaning, explain=True)
+    *cases, last = (Chain(tuple(map(restated, chain.steps))) for chain in worked)
+    # The record may state the result through another function, as softplus's through the sigmoid.
+    recorded = simplifier.tidied(collapsed(Differentiation.by(entry).of(call)))
+    if cost(recorded) < cost(last.result):
+        others = [
+            part.name for part in recorded.walk() if isinstance(part, Call | Over) and spelled_out(part)
+        ]
+        closing = Step("fold", last.result, recorded, (f"by the definition of {others[0]}",))
+        last = Chain((*last.steps, closing))
+    return Lemma(use.name, Input(name, shape), call, letters.spell(meaning), (*cases, last))

@@ -1,0 +1,222 @@
+"""From index form back to array form, where there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from symderiv.calculus.cost import cost
+from symderiv.calculus.products import fraction_parts
+from symderiv.model.expr import (
+    ONE,
+    ArrayCall,
+    Delta,
+    Div,
+    Expr,
+    Index,
+    MatMul,
+    Mul,
+    Neg,
+    Over,
+    Ref,
+    Transpose,
+    div,
+    mul,
+    neg,
+)
+from symderiv.model.functions import ARRAY_FUNCTIONS
+from symderiv.model.indices import dims, substitute
+
+Axes = tuple[Index, ...]
+Factor = tuple[Expr, bool]
+"""A factor, and whether it stands below the bar."""
+
+
+class _NoForm(Exception):
+    pass
+
+
+def array_form(expr: Expr, axes: Axes) -> Expr | None:
+    """The array whose entry at `axes` is `expr`."""
+    with suppress(_NoForm):
+        return _exact(expr, axes)
+    return None
+
+
+def _broadcast(expr: Expr, axes: Axes) -> Expr:
+    """An array that NumPy's rules stretch to `axes`."""
+    return _exact(expr, axes[len(axes) - len(expr.free) :])
+
+
+def _exact(expr: Expr, axes: Axes) -> Expr:
+    if expr.free != frozenset(axes):
+        raise _NoForm
+    match expr:
+        case Ref(name, subs):
+            if not axes or subs == axes:
+                return Ref(name) if axes else expr
+            if subs == axes[::-1]:
+                return Transpose(Ref(name))
+            if subs == axes * 2 and len(subs) == 2:
+                return ArrayCall("diag", (Ref(name),))
+            raise _NoForm
+        case Delta(Index(_, dim), Index()):
+            return ArrayCall("eye", (dim,))
+        case Index():
+            raise _NoForm
+        case Mul() | Div() | Neg():
+            negative, factors = _factors(expr)
+            return neg(_product(factors, axes)) if negative else _product(factors, axes)
+        case Over("sum" | "mean", _, _, _, None):
+            return _first(
+                lambda: _contraction(expr, axes), lambda: _along(expr, axes), lambda: _nested(expr, axes)
+            )
+        case Over():
+            return _along(expr, axes)
+    return expr.map(lambda child: _broadcast(child, axes))
+
+
+def _first(*attempts: Callable[[], Expr]) -> Expr:
+    for attempt in attempts:
+        with suppress(_NoForm):
+            return attempt()
+    raise _NoForm
+
+
+def _factors(expr: Expr) -> tuple[bool, list[Factor]]:
+    negative, top, bottom = fraction_parts(expr)
+    return negative, [(part, False) for part in top] + [(part, True) for part in bottom]
+
+
+def _joined(factors: Iterable[Factor]) -> Expr:
+    sides: tuple[list[Expr], list[Expr]] = [], []
+    for part, below in factors:
+        sides[below].append(part)
+    return div(mul(*sides[0]), mul(*sides[1]))
+
+
+def _with_scalars(factors: list[Factor], array: Expr) -> Expr:
+    """`array` times those of `factors` that are scalars."""
+    scalars = [(_exact(part, ()), below) for part, below in factors if not part.free]
+    negative, own = _factors(array)
+    whole = _joined([*scalars, *own])
+    return neg(whole) if negative else whole
+
+
+def _product(factors: list[Factor], axes: Axes) -> Expr:
+    arrays = [factor for factor in factors if factor[0].free]
+
+    def having(*indices: Index) -> list[Factor]:
+        return [factor for factor in arrays if factor[0].free == frozenset(indices)]
+
+    def element_wise() -> Expr:
+        negative, parts = _factors(_joined((_broadcast(part, axes), below) for part, below in arrays))
+        return neg(_joined(parts)) if negative else _joined(parts)
+
+    if len(axes) != 2:
+        return _with_scalars(factors, element_wise())
+    row, column = axes
+    deltas = [
+        f for f in having(row, column) if isinstance(f[0], Delta) and set(f[0].children) == {row, column}
+    ]
+    if deltas and len(arrays) > 1:
+        rest = substitute(_joined(f for f in arrays if f not in deltas), {column: row})
+        return _with_scalars(factors, ArrayCall("diag", (_exact(rest, (row,)),)))
+    if not having(row):
+        return _with_scalars(factors, element_wise())
+    left = _exact(_joined(having(row)), (row,))
+    if not having(row, column):
+        return _with_scalars(factors, ArrayCall("outer", (left, _exact(_joined(having(column)), (column,)))))
+    rest = _exact(_joined(f for f in arrays if f not in having(row)), axes)
+    return _with_scalars(factors, MatMul(ArrayCall("diag", (left,)), rest))
+
+
+def _operand(factors: list[Factor], axes: Axes) -> Expr:
+    """A side of a matrix product, transposed as a whole if that is shorter."""
+    expr = _joined(factors)
+    options = [array_form(expr, axes)]
+    if len(axes) == 2 and (flipped := array_form(expr, axes[::-1])) is not None:
+        options.append(flipped.arg if isinstance(flipped, Transpose) else Transpose(flipped))
+    found = [option for option in options if option is not None]
+    if not found:
+        raise _NoForm
+    return min(found, key=cost)
+
+
+def _contraction(expr: Over, axes: Axes) -> Expr:
+    """A sum over one index as a matrix product."""
+    if len(expr.indices) != 1:
+        raise _NoForm
+    (inner,) = expr.indices
+    negative, factors = _factors(expr.body)
+    summed = [factor for factor in factors if inner in factor[0].free]
+    vector = [factor for factor in summed if factor[0].free == {inner}]
+    matrices = [factor for factor in summed if factor not in vector]
+    if not axes:
+        if len(summed) != 2 or any(below for _, below in summed):
+            raise _NoForm
+        result: Expr = MatMul(Transpose(_operand(summed[:1], (inner,))), _operand(summed[1:], (inner,)))
+    elif len(axes) == 1:
+        result = MatMul(_operand(matrices, (*axes, inner)), _operand(vector, (inner,)))
+    else:
+        right = [factor for factor in matrices if axes[-1] in factor[0].free]
+        left = _operand([factor for factor in matrices if factor not in right], (*axes[:-1], inner))
+        if vector and len(axes) > 2:
+            raise _NoForm
+        if vector:
+            left = MatMul(left, ArrayCall("diag", (_operand(vector, (inner,)),)))
+        batch = axes[:-2] if len(_joined(right).free) > 2 else ()
+        result = MatMul(left, _operand(right, (*batch, inner, axes[-1])))
+    constant = [factor for factor in factors if factor not in summed]
+    if any(part.free for part, _ in constant):
+        raise _NoForm
+    result = _with_scalars([*constant, *[(inner.dim, True)] * (expr.name == "mean")], result)
+    return neg(result) if negative else result
+
+
+def _nested(expr: Over, axes: Axes) -> Expr:
+    """A sum over several indices as sums over one at a time, the one that leaves the fewest axes first."""
+    if len(expr.indices) < 2:
+        raise _NoForm
+    negative, factors = _factors(expr.body)
+
+    def inner_sum(index: Index) -> Expr:
+        return Over("sum", (index,), _joined(factor for factor in factors if index in factor[0].free))
+
+    index = min(reversed(expr.indices), key=lambda i: len(inner_sum(i).free))
+    rest = _joined(
+        [*(factor for factor in factors if index not in factor[0].free), (inner_sum(index), False)]
+    )
+    whole = Over("sum", tuple(other for other in expr.indices if other != index), rest)
+    count = mul(*dims(expr.indices)) if expr.name == "mean" else ONE
+    return _exact(div(neg(whole) if negative else whole, count), axes)
+
+
+def _along(expr: Over, axes: Axes) -> Expr:
+    """An array function along some axes of an element-wise expression."""
+    function = ARRAY_FUNCTIONS[expr.name]
+    everything = expr.body.free
+    if expr.where or not everything.issuperset(expr.indices):
+        raise _NoForm
+    if isinstance(expr.body, Ref) and expr.name == "sum" and expr.body.subs == expr.indices * 2 and not axes:
+        return ArrayCall("trace", (Ref(expr.body.name),))
+    layouts = [part.subs for part in expr.body.walk() if isinstance(part, Ref)]
+    layouts = [
+        s for s in [*layouts, (*axes, *expr.indices)] if len(s) == len(everything) and set(s) == everything
+    ]
+    if not layouts:
+        raise _NoForm
+    layout = tuple(sub for sub in layouts[0] if isinstance(sub, Index))
+    if function.axes == "matrix":
+        layout = (*(index for index in layout if index not in expr.indices), *expr.indices)
+    taken = tuple(layout.index(index) for index in expr.indices)
+    default = {"all": len(layout), "last": 1, "matrix": 2}[function.axes]
+    is_default = sorted(taken) == list(range(len(layout)))[-default:]
+    call = ArrayCall(expr.name, (_exact(expr.body, layout),), None if is_default else tuple(sorted(taken)))
+    positions = dict(zip(expr.indices, expr.at, strict=False))
+    result = tuple(positions.get(i, i) for i in layout if i in positions or i not in expr.indices)
+    if result == axes:
+        return call
+    if result == axes[::-1]:
+        return Transpose(call)
+    raise _NoForm

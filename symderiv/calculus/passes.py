@@ -1,0 +1,77 @@
+"""Derivatives for code. Each is a model again, and relies on none of the original's assumptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from symderiv.calculus.curvature import curvature
+from symderiv.calculus.naming import with_named_parts
+from symderiv.calculus.reverse import reverse
+from symderiv.calculus.simplifier import Simplifier
+from symderiv.calculus.variables import chosen
+from symderiv.model.expr import Ref, add, mul, total
+from symderiv.model.lowering import lower
+from symderiv.model.structure import Definition, Input, Model, unused_name
+
+
+@dataclass(frozen=True)
+class Pass:
+    model: Model
+    """In index form: the forward definitions, then the derived ones. Its output is still the value."""
+    outputs: Mapping[str, str]
+    """For each variable, the definition that holds its result."""
+    directions: Mapping[str, str] = field(default_factory=dict)
+    """For a product with the Hessian: for each variable, the input that holds its part of the direction."""
+
+
+def gradient(model: Model, wrt: Iterable[str] | None = None) -> Pass:
+    names = chosen(model, wrt)
+    program = lower(replace(model, assumptions=())).pruned(model.output, *names)
+    program = with_named_parts(program, names)
+    backward = reverse(program, names, Simplifier(program.definitions), explain=False)
+    inputs = (*program.inputs, *filter(None, [program.upstream]))
+    whole = replace(program, inputs=inputs, definitions=program.definitions + backward.definitions)
+    return _pruned(whole, {name: backward.gradients[name] for name in names})
+
+
+def hessian_product(model: Model, wrt: Iterable[str] | None, along: Iterable[str]) -> Pass:
+    """The gradient, for `wrt`, of the slope along a direction that has a part for each of `along`."""
+    names, first = chosen(model, wrt), gradient(model, along)
+    taken = set(first.model.taken)
+    directions, terms = {}, []
+    for name, result in first.outputs.items():
+        directions[name] = unused_name(f"direction_{name}", taken)
+        taken.add(directions[name])
+        indices = first.model.defined[result].indices
+        terms.append(total(indices, mul(Ref(result, indices), Ref(directions[name], indices))))
+    slope = Definition(unused_name("slope", taken), (), add(*terms), ())
+    inputs = first.model.inputs + tuple(Input(new, model.shapes[name]) for name, new in directions.items())
+    definitions = (*first.model.definitions, slope)
+    second = gradient(replace(first.model, inputs=inputs, definitions=definitions, output=slope.name), names)
+    # The value may have been pruned from the second pass, which does not need it.
+    missing = tuple(d for d in first.model.definitions if d.name not in second.model.defined)
+    whole = replace(second.model, definitions=second.model.definitions + missing, output=model.output)
+    return replace(_pruned(whole, second.outputs), directions=directions)
+
+
+def hessian(model: Model, name: str) -> Pass:
+    """The second derivatives by one variable, in an array of its shape twice over."""
+    return _curvature(model, name, diagonal=False)
+
+
+def hessian_diagonal(model: Model, name: str) -> Pass:
+    return _curvature(model, name, diagonal=True)
+
+
+def _curvature(model: Model, name: str, diagonal: bool) -> Pass:
+    first = gradient(model, [name])
+    program = first.model
+    result = unused_name(f"hessian_{name}", program.taken)
+    simplifier = Simplifier(program.definitions)
+    derived = curvature(program, first.outputs[name], name, result, simplifier, diagonal)
+    return _pruned(replace(program, definitions=(*program.definitions, *derived)), {name: result})
+
+
+def _pruned(model: Model, outputs: Mapping[str, str]) -> Pass:
+    return Pass(model.pruned(model.output, *outputs.values()), outputs)

@@ -1,0 +1,85 @@
+"""Steps as a reader sees them: derivatives in place of their names, and a letter for every index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from symderiv.calculus.steps import Chain, Stage, Step
+from symderiv.model.expr import Derivative, Expr, Index, Over, Ref, Shape, Size
+from symderiv.model.indices import Letters, in_order, replace_refs, substitute
+
+
+@dataclass(frozen=True)
+class Presenter:
+    letters: Letters
+    meanings: Mapping[str, tuple[str, str]]
+    """For the name of a derivative: what is differentiated, and by what."""
+    shapes: Mapping[str, Shape]
+
+    def expression(self, expr: Expr, outer: Iterable[Index] = ()) -> Expr:
+        named = replace_refs(expr, self._derivative, expr.names & self.meanings.keys())
+        return self.letters.spell(named, outer)
+
+    def _derivative(self, use: Ref) -> Expr:
+        if use.name not in self.meanings:
+            return use
+        top, by = self.meanings[use.name]
+        cut = max(len(use.subs) - len(self.shapes[by]), 0)
+        return Derivative(self._derivative(Ref(top, use.subs[:cut])), Ref(by, use.subs[cut:]))
+
+    def chain(self, chain: Chain) -> Chain:
+        return Chain(tuple(self._step(step, chain.subject.free) for step in chain.steps))
+
+    def _step(self, step: Step, outer: frozenset[Index]) -> Step:
+        before, after = self.expression(step.before, outer), self.expression(step.after, outer)
+        reason = tuple(
+            piece if isinstance(piece, str) else self._remark(piece, outer) for piece in step.reason
+        )
+        return replace(step, before=before, after=after, reason=reason)
+
+    def _remark(self, expr: Expr, outer: frozenset[Index]) -> Expr:
+        """Mathematics in a reason, whose free indices may be bound ones of the step."""
+        unlettered = [index for index in in_order(expr) if index.name.startswith("#")]
+        letters = self.letters.pick(tuple(index.dim for index in unlettered), expr.free | outer)
+        return self.expression(substitute(expr, dict(zip(unlettered, letters, strict=True))), outer)
+
+    def stage(self, stage: Stage) -> Stage:
+        matrix = stage.matrix and self.expression(stage.matrix)
+        return replace(
+            stage, local=tuple(map(self.chain, stage.local)), chain=self.chain(stage.chain), matrix=matrix
+        )
+
+
+def with_repeats_marked(stages: Iterable[Stage]) -> tuple[Stage, ...]:
+    """The stages, each of which names the first one that it repeats with other names."""
+    first: dict[object, str] = {}
+    marked = []
+    for stage in stages:
+        pattern = _pattern(stage)
+        marked.append(replace(stage, like=first.get(pattern)))
+        first.setdefault(pattern, stage.name)
+    return tuple(marked)
+
+
+def _pattern(stage: Stage) -> tuple[object, ...]:
+    """The stage's steps, with variables and indices known only by the order in which they appear."""
+    pattern: list[object] = []
+    variables: dict[object, int] = {}
+    for chain in (*stage.local, stage.chain):
+        for expr in (chain.subject, *(step.after for step in chain.steps)):
+            letters: dict[Index, int] = {}
+            for part in expr.walk():
+                if isinstance(part, Index):
+                    pattern.append(letters.setdefault(part, len(letters)))
+                elif isinstance(part, Ref | Size):
+                    pattern.append((variables.setdefault(part.name, len(variables)), len(part.children)))
+                else:
+                    bound = (
+                        [letters.setdefault(i, len(letters)) for i in part.indices]
+                        if isinstance(part, Over)
+                        else []
+                    )
+                    own = [getattr(part, name, None) for name in ("name", "op", "order", "value")]
+                    pattern.append((type(part), len(part.children), *own, *bound))
+    return tuple(pattern)

@@ -1,0 +1,64 @@
+"""Putting signs, fraction bars and terms where a careful author would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from symderiv.model.expr import ONE, Add, Div, Expr, Mul, Neg, Num, Over, Size, add, div, mul, neg
+from symderiv.model.indices import dims
+
+
+def fraction_parts(expr: Expr) -> tuple[bool, list[Expr], list[Expr]]:
+    """Whether `expr` has a minus sign, and its factors above and below the bar."""
+    negative, sides = False, (list[Expr](), list[Expr]())
+    pending = [(expr, False)]
+    while pending:
+        part, below = pending.pop()
+        if isinstance(part, Neg):
+            negative = not negative
+        if isinstance(part, Div):
+            pending += [(part.bottom, not below), (part.top, below)]
+        elif isinstance(part, Mul | Neg):
+            pending += [(child, below) for child in reversed(part.children)]
+        elif part != ONE:
+            sides[below].append(part)
+    return negative, *sides
+
+
+def product(above: Iterable[Expr], below: Iterable[Expr]) -> Expr:
+    """One fraction with the sign in front and the numbers first. A sum over its length becomes a mean."""
+    negative, top, bottom = fraction_parts(Div(mul(*above), mul(*below)))
+    for place, factor in enumerate(top):
+        if isinstance(factor, Over) and factor.name == "sum" and not factor.where:
+            lengths = dims(factor.indices)
+            if all(isinstance(n, Size) and bottom.count(n) == lengths.count(n) == 1 for n in lengths):
+                top[place] = replace(factor, name="mean")
+                bottom = [part for part in bottom if part not in lengths]
+    result = div(*(mul(*sorted(side, key=lambda part: not isinstance(part, Num))) for side in (top, bottom)))
+    return neg(result) if negative else result
+
+
+def positives_first(terms: Iterable[Expr]) -> Expr:
+    whole = add(*terms)
+    if not isinstance(whole, Add):
+        return whole
+    return Add(tuple(sorted(whole.terms, key=lambda term: isinstance(term, Neg))))
+
+
+def negated(expr: Expr) -> Expr:
+    """`-expr`, with the sign taken into a difference if there is one: `-(y - h) / N` is `(h - y) / N`."""
+    match expr:
+        case Neg(arg):
+            return arg
+        case Add(terms) if any(isinstance(term, Neg) for term in terms):
+            return positives_first(map(neg, terms))
+        case Div(top, bottom):
+            return div(negated(top), bottom)
+        case Over("sum" | "mean", _, body) if not isinstance(inner := negated(body), Neg):
+            return replace(expr, body=inner)
+        case Mul(factors):
+            for place, factor in enumerate(factors):
+                if not isinstance(inner := negated(factor), Neg):
+                    return Mul((*factors[:place], inner, *factors[place + 1 :]))
+    return neg(expr)

@@ -1,0 +1,158 @@
+"""The rules of differentiation, one for each kind of node in index form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from symderiv.calculus.deltas import choice
+from symderiv.model.expr import (
+    ONE,
+    ZERO,
+    Add,
+    Call,
+    Delta,
+    Derivative,
+    Div,
+    Expr,
+    Index,
+    Mul,
+    Neg,
+    Num,
+    Over,
+    Pow,
+    Ref,
+    Unspecified,
+    Where,
+    add,
+    div,
+    mul,
+    neg,
+    num,
+    total,
+)
+from symderiv.model.formulas import entry_partial, partial
+from symderiv.model.indices import dims, fresh, rebind
+
+_TWO = num(2)
+
+
+@dataclass
+class Differentiation:
+    """One derivative: `leaf` gives that of each entry of the `varying` names, and all else is constant."""
+
+    varying: frozenset[str]
+    leaf: Callable[[Ref], Expr]
+    outer: frozenset[Index]
+    """The indices that `leaf` brings in, which no sum may capture."""
+    postpone: bool = False
+    """Whether to leave the Jacobian of a softmax as a `Derivative`, for `jacobian_entry` to fill in."""
+    rules: dict[str, None] = field(default_factory=dict)
+    """The rules worth naming, in the order of their use."""
+
+    @classmethod
+    def by(cls, entry: Ref, postpone: bool = False) -> Differentiation:
+        """The derivative by `entry`, with every other name held fixed."""
+
+        def leaf(use: Ref) -> Expr:
+            pairs = [(a, b) for a, b in zip(use.subs, entry.subs, strict=True) if a != b]
+            return mul(*(Delta(a, b) if isinstance(a, Index) else Delta(b, a) for a, b in pairs))
+
+        return cls(frozenset([entry.name]), leaf, entry.free, postpone)
+
+    def varies(self, expr: Expr) -> bool:
+        return not expr.names.isdisjoint(self.varying)
+
+    def of(self, expr: Expr) -> Expr:
+        if not self.varies(expr):
+            return ZERO
+        match expr:
+            case Ref():
+                return self.leaf(expr)
+            case Add(terms):
+                return add(*map(self.of, terms))
+            case Neg(arg):
+                return neg(self.of(arg))
+            case Mul(factors):
+                places = [n for n, factor in enumerate(factors) if self.varies(factor)]
+                self._name("product rule", len(places) > 1)
+                return add(*(mul(*factors[:n], self.of(factors[n]), *factors[n + 1 :]) for n in places))
+            case Div(top, bottom):
+                if not self.varies(bottom):
+                    return div(self.of(top), bottom)
+                self._name("quotient rule")
+                return quotient_rule(expr, self.of)
+            case Pow(base, exponent):
+                self._name("power rule", self.varies(base))
+                lowered = Pow(
+                    base, num(exponent.value - 1) if isinstance(exponent, Num) else add(exponent, Neg(ONE))
+                )
+                by_base = mul(exponent, base if exponent == _TWO else lowered, self.of(base))
+                return add(by_base, mul(expr, Call("log", (base,)), self.of(exponent)))
+            case Call("log", (arg,)):
+                self._name("log")
+                return self._of_logarithm(arg)
+            case Call(name, args):
+                self._name(name)
+                slopes = ((partial(expr, n), arg) for n, arg in enumerate(args) if self.varies(arg))
+                return add(*(mul(slope, self.of(arg)) for slope, arg in slopes if slope))
+            case Unspecified(_, order, arg):
+                self._name("chain rule", not isinstance(arg, Ref))
+                return mul(replace(expr, order=order + 1), self.of(arg))
+            case Where(test, then, otherwise):
+                self._name("each case by itself")
+                return choice(test, self.of(then), self.of(otherwise))
+            case Over():
+                return self._of_array_function(expr)
+        return ZERO  # a condition is flat wherever it does not jump
+
+    def _name(self, rule: str, applies: bool = True) -> None:
+        if applies:
+            self.rules[rule] = None
+
+    def _of_logarithm(self, arg: Expr) -> Expr:
+        """The derivative of `log(arg)`, by the laws of logarithms first, so that nothing need cancel."""
+        match arg:
+            case Mul(factors):
+                return add(*map(self._of_logarithm, factors))
+            case Div(top, bottom):
+                return add(self._of_logarithm(top), neg(self._of_logarithm(bottom)))
+            case Pow(base, exponent) if not self.varies(exponent):
+                return mul(exponent, self._of_logarithm(base))
+            case Call("sqrt", (inner,)):
+                return div(self._of_logarithm(inner), _TWO)
+            case Call("exp", (inner,)):
+                return self.of(inner)
+        return div(self.of(arg), arg)
+
+    def _of_array_function(self, call: Over) -> Expr:
+        is_linear = call.name in ("sum", "mean")
+        if not is_linear or {i.name for i in call.indices} & {i.name for i in self.outer}:
+            inner = rebind(call, fresh(dims(call.indices), call.free | self.outer))
+        else:
+            inner = call
+        slope = self.of(inner.body)
+        if is_linear:
+            return replace(inner, body=slope) if slope != ZERO else ZERO
+        self._name(call.name)
+        if self.postpone and call.name == "softmax" and _is_plain(call):
+            return total(inner.indices, mul(Derivative(call, inner.body), slope))
+        return total(inner.indices, mul(entry_partial(call, inner.indices), slope))
+
+
+def quotient_rule(quotient: Div, slope: Callable[[Expr], Expr]) -> Expr:
+    top, bottom = quotient.top, quotient.bottom
+    return div(add(mul(slope(top), bottom), neg(mul(top, slope(bottom)))), Pow(bottom, _TWO))
+
+
+def _is_plain(call: Over) -> bool:
+    """Whether the argument is a named array, with each bound index as exactly one of its subscripts."""
+    subs = call.body.subs if isinstance(call.body, Ref) else ()
+    return all([sub for sub in subs if index in sub.free] == [index] for index in call.indices)
+
+
+def jacobian_entry(pending: Derivative) -> Expr:
+    """The value of a `Derivative` that `Differentiation.postpone` left."""
+    call, by = pending.body, pending.by
+    assert isinstance(call, Over) and isinstance(call.body, Ref) and isinstance(by, Ref)
+    return entry_partial(call, tuple(by.subs[call.body.subs.index(index)] for index in call.indices))

@@ -1,0 +1,116 @@
+"""The backward pass as it is best written down in the model language."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from symderiv.calculus.cost import OPERATION, cost
+from symderiv.calculus.matrix import array_form
+from symderiv.model.expr import ZERO, Add, Call, Delta, Expr, Index, Mul, Over, Pow, Ref, Where
+from symderiv.model.indices import canonical, dims
+from symderiv.model.structure import Definition, Model
+
+_WORTH_A_NAME = 2 * OPERATION
+
+
+def written_down(
+    definitions: Sequence[Definition], full: Model, outputs: Collection[str]
+) -> tuple[Definition, ...]:
+    """`definitions`, with long repeated parts named, each in the shorter of its two forms."""
+    shared = _Sharing(definitions, full)
+    letters = replace(full.letters, reserved=full.taken | {d.name for d in shared.definitions})
+    result = []
+    for definition in shared.definitions:
+        array = array_form(definition.body, definition.indices)
+        if array is not None and _is_plain(definition) and cost(array) < cost(definition.body) + OPERATION:
+            result.append(replace(definition, indices=(), body=array))
+            continue
+        indices = definition.indices
+        if any(index.name.startswith("#") or index.name in letters.reserved for index in indices):
+            indices = letters.pick(definition.shape)
+        body = _ranged(definition.at(indices), indices, full, definition.name in outputs)
+        result.append(replace(definition, indices=indices, body=letters.spell(body, indices)))
+    return tuple(result)
+
+
+def _is_plain(definition: Definition) -> bool:
+    """Whether other programs can read it: an `if` takes scalars only."""
+    return not any(isinstance(part, Where) and part.free for part in definition.body.walk())
+
+
+def _ranged(body: Expr, indices: tuple[Index, ...], full: Model, is_output: bool) -> Expr:
+    """`body`, plus a term of 0 for any index that subscripts no array, and so would have no range."""
+    known = {
+        sub
+        for part in body.walk()
+        for sub in (part.subs if isinstance(part, Ref) else getattr(part, "at", ()))
+    }
+    for part in body.walk() if is_output else ():
+        if isinstance(part, Delta) and any(isinstance(side, Ref) or side in known for side in part.children):
+            known.update(part.children)
+    missing = [index for index in indices if index not in known]
+    while missing:
+        candidates = [i for i in [*full.inputs, *full.definitions] if missing[0].dim in i.shape]
+        array = next((c for c in candidates if c.shape == dims(indices)), candidates[0])
+        subs = (
+            indices
+            if array.shape == dims(indices)
+            else tuple(missing[0] if n == missing[0].dim else ZERO for n in array.shape)
+        )
+        zero = Mul((ZERO, Ref(array.name, subs)))
+        body = zero if body == ZERO else Add((body, zero))
+        missing = [index for index in missing if index not in subs]
+    return body
+
+
+class _Sharing:
+    """Names each long part that occurs more than once."""
+
+    def __init__(self, definitions: Sequence[Definition], full: Model) -> None:
+        self._counts: Counter[Expr] = Counter()
+        for definition in definitions:
+            self._count(definition.body)
+        self._names = (name for n in count(1) if (name := f"t_{n}") not in full.taken)
+        self._named: dict[Expr, str] = {}
+        self.definitions: list[Definition] = []
+        for definition in definitions:
+            body = self._inside(definition.body)
+            self.definitions.append(replace(definition, body=body))
+
+    def _count(self, expr: Expr) -> None:
+        for part in _parts(expr):
+            if _can_be_named(part):
+                form = canonical(part)[1]
+                self._counts[form] += 1
+                if self._counts[form] > 1:
+                    continue
+            self._count(part)
+
+    def _inside(self, expr: Expr) -> Expr:
+        return expr.map(self._shared) if any(_parts(expr)) else expr
+
+    def _shared(self, expr: Expr) -> Expr:
+        if not _can_be_named(expr):
+            return self._inside(expr)
+        indices, form = canonical(expr)
+        if (self._counts[form] - 1) * cost(expr) < _WORTH_A_NAME:
+            return self._inside(expr)
+        if form not in self._named:
+            body = self._inside(expr)
+            self._named[form] = next(self._names)
+            self.definitions.append(Definition(self._named[form], indices, body, dims(indices)))
+        return Ref(self._named[form], indices)
+
+
+def _parts(expr: Expr) -> Iterator[Expr]:
+    """The children that may be computed apart. A branch of a choice may be undefined where it is not taken."""
+    return iter(() if isinstance(expr, Where | Ref) else expr.children)
+
+
+def _can_be_named(expr: Expr) -> bool:
+    subscripts = {sub for part in expr.walk() if isinstance(part, Ref) for sub in part.subs}
+    is_value = isinstance(expr, Add | Call | Over | Pow | Mul)
+    return is_value and cost(expr) >= _WORTH_A_NAME and expr.size <= 200 and expr.free <= subscripts

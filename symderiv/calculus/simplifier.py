@@ -1,0 +1,157 @@
+"""The search for the textbook form: a sequence of rewrites, each of which shortens the expression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from symderiv.calculus.algebra import Algebra, Exhausted
+from symderiv.calculus.arrangement import Arranger
+from symderiv.calculus.cost import cost
+from symderiv.calculus.expansion import Expansion
+from symderiv.calculus.facts import Facts
+from symderiv.calculus.factoring import factored
+from symderiv.calculus.folding import Folding, Relation
+from symderiv.calculus.polynomials import Poly
+from symderiv.calculus.steps import Reason
+from symderiv.model.expr import Add, Delta, Div, Expr, Over, Ref
+from symderiv.model.structure import Assumption, Definition
+
+BUDGET = 60_000
+"""The work that one expression may take, in operations on terms. Past it, the shortest form so far stands."""
+
+_MAX_RELATION = 60
+_MAX_RELATIONS = 10
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    rule: str
+    result: Expr
+    reason: Reason
+    uses: tuple[Assumption, ...] = ()
+
+
+class Simplifier:
+    """Shortens expressions about one model. `assumptions` pairs each as written with its index form."""
+
+    def __init__(
+        self, definitions: Sequence[Definition], assumptions: Iterable[tuple[Assumption, Assumption]] = ()
+    ) -> None:
+        self.algebra = Algebra()
+        self.expansion = Expansion(self.algebra)
+        self._folding = Folding(self.expansion)
+        self._facts = Facts(self.expansion, definitions, assumptions)
+        self._relations: dict[str, list[Relation]] = {}
+        self._known: dict[Expr, list[Rewrite]] = {}
+        for definition in definitions:
+            self.learn(definition)
+
+    def learn(self, definition: Definition) -> None:
+        """Let later expressions be folded by `definition`."""
+        if cost(definition.body) and definition.body.size <= _MAX_RELATION:
+            reason = ("by the definition of ", Ref(definition.name))
+            relation = Relation(definition.indices, definition.left, definition.body, "fold", reason)
+            for name in definition.body.names:
+                self._relations.setdefault(name, []).append(relation)
+
+    def tidied(self, expr: Expr) -> Expr:
+        """`expr` with like terms and factors collected, and its brackets kept."""
+        self.algebra.work = BUDGET
+        with suppress(Exhausted):
+            return min(Arranger(self.expansion, expr).arranged(self.algebra.normal(expr)), expr, key=cost)
+        return expr
+
+    def shortest(self, expr: Expr) -> Expr:
+        rewrites = self.rewrites(expr)
+        return rewrites[-1].result if rewrites else expr
+
+    def rewrites(self, expr: Expr) -> list[Rewrite]:
+        if expr not in self._known:
+            self.algebra.work = BUDGET
+            self._known[expr] = found = []
+            with suppress(Exhausted):
+                found.extend(self._search(expr))
+        return self._known[expr]
+
+    def _search(self, expr: Expr) -> Iterator[Rewrite]:
+        arranger = Arranger(self.expansion, expr)
+        tidy = arranger.arranged(self.algebra.normal(expr))
+        if cost(tidy) < cost(expr):
+            yield Rewrite("simplify", tidy, _described(expr, tidy))
+            expr = tidy
+        # A short cut is taken as soon as it is found, so that it stands even if the budget then runs out.
+        while cost(expr) and (rewrite := self._best(expr, arranger)):
+            yield rewrite
+            expr = rewrite.result
+
+    def _best(self, expr: Expr, arranger: Arranger) -> Rewrite | None:
+        best = None
+        try:
+            for rewrite in self._options(expr, arranger):
+                if cost(rewrite.result) < cost(best.result if best else expr) + (rewrite.rule == "symmetry"):
+                    best = rewrite
+                    if rewrite.rule == "simplify":
+                        break
+        except Exhausted:
+            pass
+        return best
+
+    def _options(self, expr: Expr, arranger: Arranger) -> Iterator[Rewrite]:
+        """Equal expressions, plain algebra first, so that a step cites a fact only if it needs it."""
+
+        def shortest(poly: Poly) -> Expr:
+            return min(arranger.arranged(poly), arranger.multiplied_out(poly), key=cost)
+
+        poly = self.algebra.normal(expr)
+        for relation in self._related(expr):
+            for folded in self._folding.folds(poly, relation):
+                yield Rewrite(relation.rule, arranger.arranged(folded), relation.reason, relation.uses)
+        expanded = self.expansion.expanded(poly)
+        plain = arranger.multiplied_out(poly)
+        yield Rewrite("simplify", plain, _described(expr, plain))
+        if (diagonal := self.expansion.on_diagonals(expanded)) != expanded:
+            yield Rewrite("simplify", shortest(diagonal), ("where a delta is 1, its two indices are equal",))
+        for form in [poly, expanded][: 1 + (expanded != poly)]:
+            for value, reason in self._facts.sums(form):
+                yield Rewrite("known sum", shortest(value), reason)
+            for relation in [*self._facts.equations(expr), *self._related(expr)]:
+                for folded in self._folding.folds(form, relation):
+                    yield Rewrite(relation.rule, shortest(folded), relation.reason, relation.uses)
+        for rule, changed, reason, assumption in self._facts.properties(expr):
+            yield Rewrite(rule, shortest(self.algebra.normal(changed)), reason, (assumption,))
+        if (factors := factored(self.expansion, expanded)) is not None:
+            yield Rewrite("simplify", arranger.arranged(factors), ("factor",))
+
+    def _related(self, expr: Expr) -> list[Relation]:
+        """The definitions that could shorten `expr`: it has all their variables, or they have a call."""
+        rare = sorted(expr.names, key=lambda name: (len(self._relations.get(name, ())), name))
+        found = dict.fromkeys(
+            r for name in rare for r in self._relations.get(name, [])[-2 * _MAX_RELATIONS :]
+        )
+        ranked = sorted(found, key=lambda relation: len(relation.right.names - expr.names))
+        return [r for r in ranked if len(r.right.names - expr.names) <= _MAX_MISSING][:_MAX_RELATIONS]
+
+
+_MAX_MISSING = 1
+
+
+def _described(before: Expr, after: Expr) -> Reason:
+    """What plain algebra did, judged by what changed."""
+
+    def count(expr: Expr, kind: type) -> int:
+        return sum(isinstance(part, kind) for part in expr.walk())
+
+    def summands(expr: Expr) -> int:
+        return sum(p.body.size for p in expr.walk() if isinstance(p, Over) and p.name in ("sum", "mean"))
+
+    if count(after, Div) < count(before, Div):
+        over_one = isinstance(after, Div) and isinstance(after.top, Add) and after.names == before.names
+        fractions = any(isinstance(p, Add) and count(p, Div) > 1 for p in before.walk())
+        return ("put over a common denominator",) if over_one and fractions else ("cancel",)
+    if count(after, Delta) < count(before, Delta) and count(after, Over) < count(before, Over):
+        return ("a delta keeps one term of the sum",)
+    if 0 < summands(after) < summands(before) and count(after, Ref) == count(before, Ref):
+        return ("take constant factors out of the sum",)
+    return ("simplify",)

@@ -1,0 +1,121 @@
+"""A chain of equalities in the making."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from symderiv.calculus.cost import cost
+from symderiv.calculus.deltas import by_pattern, collapsed, settled
+from symderiv.calculus.simplifier import Simplifier
+from symderiv.calculus.steps import Chain, Reason, Step
+from symderiv.model.expr import (
+    ZERO,
+    Add,
+    Compare,
+    Delta,
+    Derivative,
+    Expr,
+    Index,
+    Logic,
+    Neg,
+    Over,
+    add,
+    neg,
+)
+from symderiv.model.indices import substitute
+from symderiv.model.structure import Assumption
+
+Fill = Callable[[Expr], Expr]
+"""Puts known values in place of the derivatives in an expression."""
+
+
+class Trail:
+    def __init__(self, simplifier: Simplifier, subject: Expr, given: Expr | None = None) -> None:
+        self.simplifier = simplifier
+        self.last = subject
+        self.given = given
+        self.steps: list[Step] = []
+
+    @property
+    def chain(self) -> Chain:
+        return Chain(tuple(self.steps))
+
+    def to(self, rule: str, after: Expr, reason: Reason, uses: tuple[Assumption, ...] = ()) -> None:
+        if after != self.last:
+            self.steps.append(Step(rule, self.last, after, reason, self.given, uses))
+            self.last = after
+
+    def simplify(self) -> None:
+        self.to("delta", collapsed(self.last), ("a delta keeps one term of the sum",))
+        for rewrite in self.simplifier.rewrites(self.last):
+            if rewrite.rule == "simplify" and self.steps and self.steps[-1].reason == rewrite.reason:
+                self.last = self.steps.pop().before
+            self.to(rewrite.rule, rewrite.result, rewrite.reason, rewrite.uses)
+
+    def substitute(self, fill: Fill, by_cases: bool) -> None:
+        """Fill in the derivatives and simplify; with `by_cases`, a sum over a Jacobian's row case by case."""
+        plain = self._branch()
+        plain.to("substitute", fill(self.last), ("substitute",))
+        plain.simplify()
+        cases = self._by_cases(fill) if by_cases else None
+        chosen = cases if cases and cost(cases.last) <= cost(plain.last) else plain
+        self.steps, self.last = chosen.steps, chosen.last
+
+    def _branch(self) -> Trail:
+        branch = Trail(self.simplifier, self.last, self.given)
+        branch.steps = list(self.steps)
+        return branch
+
+    def _by_cases(self, fill: Fill) -> Trail | None:
+        whole = self.last
+        for part in whole.walk():
+            if isinstance(part, Over) and part.name == "sum" and len(part.indices) == 1:
+                pending = [p for p in part.body.walk() if isinstance(p, Derivative)]
+                if len(pending) == 1 and (delta := diagonal(fill(pending[0]))):
+                    if part.indices[0] in delta.children and delta.free <= whole.free.union(part.indices):
+                        return self._split(part, delta, fill)
+        return None
+
+    def _split(self, part: Over, delta: Delta, fill: Fill) -> Trail:
+        whole, (index,) = self.last, part.indices
+        (other,) = (side for side in delta.children if side != index)
+        trail, tidied = self._branch(), self.simplifier.tidied
+        same, differs = Compare("==", index, other), Logic("not", (Delta(index, other),))
+
+        def step(rule: str, reason: Reason, off: Expr, on: Expr, where: Expr | None = differs) -> None:
+            negative = isinstance(off, Neg)
+            rest: Expr = replace(part, body=neg(off) if negative else off, where=where)
+            new = add(neg(rest) if negative else rest, on)
+            result = _replaced(whole, part, new)
+            trail.to(rule, result if rule == "split" else fill(result), reason)
+
+        def on_diagonal(expr: Expr) -> Expr:
+            return settled(substitute(expr, {index: other}))
+
+        step("split", ("split the sum into ", differs, " and ", same), part.body, on_diagonal(part.body))
+        off, on = settled(fill(part.body), delta), on_diagonal(fill(part.body))
+        step("substitute", ("substitute each case",), off, on)
+        off, on = tidied(off), tidied(on)
+        step("simplify", ("simplify each term",), off, on)
+        left_over = self.simplifier.shortest(add(on, neg(on_diagonal(off))))
+        step("join", ("join the term for ", same, " to the sum again"), off, left_over, None)
+        trail.simplify()
+        return trail
+
+
+def diagonal(expr: Expr) -> Delta | None:
+    """The one delta between two indices that splits `expr` into a diagonal and a nonzero other case."""
+    parts = by_pattern(expr)
+    deltas = [delta for pattern in parts for delta in pattern]
+    if len(deltas) == 1 and parts.get((), ZERO) != ZERO:
+        if all(isinstance(side, Index) for side in deltas[0].children):
+            return deltas[0]
+    return None
+
+
+def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
+    if expr == old:
+        return new
+    changed = expr.map(lambda child: _replaced(child, old, new))
+    return add(*changed.terms) if isinstance(changed, Add) else changed
