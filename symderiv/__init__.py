@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from symderiv.model.loading import example as example
     from symderiv.model.loading import load as load
     from symderiv.model.reader import parse as parse
+    from symderiv.numeric.checking import check_gradient as check_gradient
+    from symderiv.numeric.compiled import lambdify as lambdify
 
 # Each public name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "ModelError": "errors",
     "NotSupportedError": "errors",
     "SymderivError": "errors",
+    "check_gradient": "numeric.checking",
     "example": "model.loading",
+    "lambdify": "numeric.compiled",
     "load": "model.loading",
     "parse": "model.reader",
 }

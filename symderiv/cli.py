@@ -7,10 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from symderiv.commands import examples
+from symderiv.commands import code, examples
 from symderiv.errors import SymderivError
 
-_COMMANDS = (examples,)
+_COMMANDS = (code, examples)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

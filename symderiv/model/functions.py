@@ -36,6 +36,10 @@ class Function:
     parity: int = 0
     """1 for an even function, -1 for an odd one."""
     aliases: tuple[str, ...] = ()
+    stable: str = ""
+    """A formula that cannot overflow. Generated code uses it where `numpy` would be slow or share nothing."""
+    partial: bool = False
+    """Whether the value or the slope can be infinite or undefined at an ordinary argument."""
 
     @property
     def arity(self) -> int:
@@ -52,44 +56,77 @@ def _softplus(m: Any, u: Real) -> Real:
 
 # fmt: off
 _FUNCTIONS = (
-    Function("exp", ("f",), lambda m, u: m.exp(u), "np.exp({0})", "exp", r"\exp", positive=True),
-    Function("log", ("1 / u",), lambda m, u: m.log(u), "np.log({0})", "log", r"\log", aliases=("ln",)),
+    Function("exp", ("f",), lambda m, u: m.exp(u), "np.exp({0})", "exp", r"\exp", positive=True,
+             partial=True),
+    Function("log", ("1 / u",), lambda m, u: m.log(u), "np.log({0})", "log", r"\log", aliases=("ln",),
+             partial=True),
     Function("sqrt", ("1 / (2 * f)",), lambda m, u: m.sqrt(u), "np.sqrt({0})", "sqrt", r"\sqrt{#1}",
-             positive=True),
+             positive=True, partial=True),
     Function("sin", ("cos(u)",), lambda m, u: m.sin(u), "np.sin({0})", "sin", r"\sin", parity=-1),
     Function("cos", ("-sin(u)",), lambda m, u: m.cos(u), "np.cos({0})", "cos", r"\cos", parity=1),
     Function("tan", ("1 + f**2",), lambda m, u: m.tan(u), "np.tan({0})", "tan", r"\tan", parity=-1),
     Function("atan", ("1 / (1 + u**2)",), lambda m, u: m.atan(u), "np.arctan({0})", "atan", r"\arctan",
              parity=-1, aliases=("arctan",)),
-    Function("sinh", ("cosh(u)",), lambda m, u: m.sinh(u), "np.sinh({0})", "sinh", r"\sinh", parity=-1),
+    Function("sinh", ("cosh(u)",), lambda m, u: m.sinh(u), "np.sinh({0})", "sinh", r"\sinh", parity=-1,
+             partial=True),
     Function("cosh", ("sinh(u)",), lambda m, u: m.cosh(u), "np.cosh({0})", "cosh", r"\cosh",
-             positive=True, parity=1),
+             positive=True, parity=1, partial=True),
     Function("tanh", ("1 - f**2",), lambda m, u: m.tanh(u), "np.tanh({0})", "tanh", r"\tanh",
              definition="sinh(u) / cosh(u)", parity=-1),
     Function("erf", ("2 * exp(-u**2) / sqrt(pi)",), lambda m, u: m.erf(u), "special.erf({0})", "erf",
              parity=-1),
     Function("lgamma", ("digamma(u)",), lambda m, u: m.re(m.loggamma(u)), "special.gammaln({0})",
-             "loggamma", aliases=("gammaln",)),
-    Function("digamma", ("polygamma(1, u)",), lambda m, u: m.digamma(u), "special.digamma({0})", "digamma"),
+             "loggamma", aliases=("gammaln",), partial=True),
+    Function("digamma", ("polygamma(1, u)",), lambda m, u: m.digamma(u), "special.digamma({0})", "digamma",
+             partial=True),
     Function("polygamma", (None, "polygamma(u + 1, v)"), lambda m, u, v: m.psi(int(u), v),
-             "special.polygamma({0}, {1})", "polygamma"),
+             "special.polygamma({0}, {1})", "polygamma", partial=True),
     Function("abs", ("sign(u)",), lambda m, u: abs(u), "np.abs({0})", "Abs", r"\left|#1\right|",
              positive=True, parity=1),
     Function("sign", ("0",), lambda m, u: m.sign(u), "np.sign({0})", "sign", parity=-1),
     Function("sigmoid", ("f * (1 - f)",), _sigmoid, "special.expit({0})",
-             definition="1 / (1 + exp(-u))", positive=True, aliases=("expit",)),
+             definition="1 / (1 + exp(-u))", positive=True, aliases=("expit",),
+             stable="max(exp(-abs(u)), u >= 0) / (1 + exp(-abs(u)))"),
     Function("softplus", ("sigmoid(u)",), _softplus, "np.logaddexp(0, {0})",
-             definition="log(1 + exp(u))", positive=True),
+             definition="log(1 + exp(u))", positive=True, stable="max(u, 0) + log(1 + exp(-abs(u)))"),
     Function("relu", ("u > 0",), lambda m, u: max(u, m.zero), "np.maximum({0}, 0)",
-             definition="max(0, u)", positive=True),
+             definition="max(0, u)", positive=True, stable="max(u, 0)"),
     Function("max", ("u >= v", "v > u"), lambda m, u, v: max(u, v), "np.maximum({0}, {1})", "Max", r"\max",
              aliases=("maximum",)),
     Function("min", ("u <= v", "v < u"), lambda m, u, v: min(u, v), "np.minimum({0}, {1})", "Min", r"\min",
              aliases=("minimum",)),
 )
+
+# What generated code is rewritten to. These are not part of the language.
+_HELPERS = (
+    Function("log1p", ("1 / (1 + u)",), lambda m, u: m.log(1 + u), "np.log1p({0})", partial=True),
+    Function("expm1", ("exp(u)",), lambda m, u: m.exp(u) - 1, "np.expm1({0})", partial=True),
+    Function("logaddexp", ("sigmoid(u - v)", "sigmoid(v - u)"), lambda m, u, v: v + _softplus(m, u - v),
+             "np.logaddexp({0}, {1})", stable="max(u, v) + log(1 + exp(-abs(u - v)))"),
+    Function("log_softplus", ("exp(-softplus(-u) - f)",), lambda m, u: m.log(_softplus(m, u)), "",
+             stable="u if u < -40 else log(softplus(u))"),
+    Function("log_cosh", ("tanh(u)",), lambda m, u: m.log(m.cosh(u)), "",
+             stable="abs(u) - log(2) if abs(u) > 20 else "
+                    "log(1 + (exp(abs(u)) - 1) ** 2 / (2 * (exp(abs(u)) - 1) + 2))"),
+    # `u * v` at u = 0, where v is infinite and the limit is 0.
+    Function("cusp", ("v", "0"), lambda m, u, v: m.zero, "", stable="0"),
+    # The root of a sum of squares, which like `abs` has slope 0 at 0.
+    Function("length", ("1 / (2 * f) if u != 0 else 0",), lambda m, u: m.sqrt(u), "", positive=True,
+             stable="sqrt(u)"),
+    # A shift that cancels whatever its value, so that nothing need flow back through it.
+    Function("held", ("0",), lambda m, u: u, "", stable="u"),
+)
 # fmt: on
 
-FUNCTIONS = {function.name: function for function in _FUNCTIONS}
+
+class _Table(dict[str, Function]):
+    """Lists the functions of the language. A helper is found only by asking for it."""
+
+    def __missing__(self, name: str) -> Function:
+        return {helper.name: helper for helper in _HELPERS}[name]
+
+
+FUNCTIONS = _Table({function.name: function for function in _FUNCTIONS})
 ALIASES = {alias: function.name for function in _FUNCTIONS for alias in function.aliases}
 
 

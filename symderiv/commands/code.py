@@ -1,0 +1,40 @@
+"""Write a standalone module that computes a model's value and gradients."""
+
+from __future__ import annotations
+
+import argparse
+
+from symderiv.commands import MODEL_HELP, deliver, read_model
+from symderiv.errors import SymderivError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("--wrt", nargs="+", metavar="NAME", help="the parameters (default: all)")
+    parser.add_argument("--target", choices=["numpy"], default="numpy", help="the array library")
+    parser.add_argument(
+        "--function",
+        action="append",
+        default=[],
+        metavar="NAME=TEXT",
+        help="what an unspecified function stands for, as in g=tanh (default: it becomes an argument)",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from symderiv.numeric import jobs
+    from symderiv.numeric.modules import numpy_module
+
+    model = read_model(args.model)
+    wrt = jobs.parameters(model, args.wrt)
+    stable = jobs.prepared(model, wrt, dict(map(_function, args.function)))
+    deliver(numpy_module(jobs.gradient_job(stable, wrt)), args.output)
+    return 0
+
+
+def _function(argument: str) -> tuple[str, str]:
+    name, equals, text = argument.partition("=")
+    if not equals:
+        raise SymderivError(f"--function {argument} does not say what it stands for", hint="as in g=tanh")
+    return name.strip(), text

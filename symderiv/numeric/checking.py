@@ -1,0 +1,174 @@
+"""`check_gradient`: tests hand-written gradient code against a model."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from symderiv.errors import SymderivError
+from symderiv.model.structure import Model
+from symderiv.numeric.compiled import Arrays, lambdify
+from symderiv.numeric.sampling import points
+
+POINTS = 5
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One result that differs, with its worst entry."""
+
+    name: str
+    """The parameter, or `value`."""
+    entry: tuple[int, ...] | None
+    """None if the shape is wrong, or the result is missing."""
+    got: float
+    expected: float
+    message: str
+    inputs: Arrays
+
+
+@dataclass(frozen=True)
+class GradientReport:
+    """True if everything agreed at every point that was tried."""
+
+    checked: tuple[str, ...]
+    points: int
+    mismatches: tuple[Mismatch, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.mismatches
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        wrong = {mismatch.name for mismatch in self.mismatches}
+        right = [name for name in self.checked if name not in wrong]
+        where = f"{self.points} point{'s' * (self.points > 1)}"
+        holds = [f"holds: {', '.join(right)}, at {where}"] if right else []
+        return "\n".join([*(f"wrong: {mismatch.message}" for mismatch in self.mismatches), *holds])
+
+
+def check_gradient(
+    model: Model,
+    function: Callable[..., Any],
+    wrt: str | Iterable[str] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    functions: Mapping[str, str] | None = None,
+    tolerance: float | None = None,
+) -> GradientReport:
+    """Compare `function` with the model's gradients, at seeded random points that meet its assumptions.
+
+    `function` takes the inputs by name or in order. It returns the gradients (one array, or a dictionary or
+    a sequence of them), with or without the value before them. `inputs` fixes some or all of the inputs.
+    """
+    if not callable(function):
+        raise SymderivError(f"expected a function to check, not a {type(function).__name__}")
+    reference = lambdify(model, wrt, functions=functions)
+    mismatches: dict[str, Mismatch] = {}
+    checked: dict[str, None] = {}
+    count = 0
+    for point, (value, grads) in points(reference, inputs or {}, POINTS):
+        count += 1
+        got_value, got = _named(_called(function, point), reference.wrt, model)
+        pairs = [(name, f"the gradient for {name}", got.get(name), grads[name]) for name in reference.wrt]
+        for name, label, ours, theirs in [("value", "the value", got_value, value)] * (
+            got_value is not None
+        ) + pairs:
+            checked[name] = None
+            if name not in mismatches and (found := _compared(label, name, ours, theirs, tolerance)):
+                mismatches[name] = Mismatch(name, *found, point)
+    return GradientReport(tuple(checked), count, tuple(mismatches.values()))
+
+
+def _called(function: Callable[..., Any], point: Arrays) -> Any:
+    copies = {name: array.copy()[()] for name, array in point.items()}
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # some built-ins have none
+        return function(*copies.values())
+    named = {name: array for name, array in copies.items() if name in signature.parameters}
+    attempts: list[tuple[list[Any], Arrays]] = [([], copies), ([], named), (list(copies.values()), {})]
+    for args, kwargs in attempts:
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError:
+            continue
+        if args or kwargs:
+            return function(*args, **kwargs)
+    raise SymderivError(f"the function takes {signature}, but the model's inputs are {', '.join(point)}")
+
+
+def _named(result: Any, wrt: tuple[str, ...], model: Model) -> tuple[Any, Mapping[str, Any]]:
+    """The value, if there is one, and the gradients by parameter."""
+    value = None
+    if isinstance(result, tuple | list) and len(result) == 2:
+        is_group = isinstance(result[1], Mapping | tuple) or (isinstance(result[1], list) and len(wrt) > 1)
+        if is_group or (len(wrt) == 1 and isinstance(result, tuple)):
+            value, result = result
+    if isinstance(result, Mapping):
+        spellings = {key: name for name in wrt for key in (f"d{name}", model.gradient_name(name))}
+        return value, {
+            key if key in wrt else spellings.get(key, str(key)): item for key, item in result.items()
+        }
+    if len(wrt) == 1 and not (isinstance(result, tuple) and len(result) == 1):
+        return value, {wrt[0]: result}
+    if isinstance(result, tuple | list) and len(result) == len(wrt) + (value is None):
+        if len(result) > len(wrt):
+            value, *result = result
+    if isinstance(result, tuple | list) and len(result) == len(wrt):
+        return value, dict(zip(wrt, result, strict=True))
+    hint = "return a dictionary by name, or one gradient for each in that order; wrt= checks only some"
+    raise SymderivError(f"the function did not return the gradients for {', '.join(wrt)}", hint=hint)
+
+
+def _compared(
+    label: str, name: str, result: Any, expected: Any, tolerance: float | None
+) -> tuple[tuple[int, ...] | None, float, float, str] | None:
+    """The worst entry, its two values and a message, if `result` differs from `expected`."""
+    got, expected = np.asarray(result), np.asarray(expected)
+    if got.dtype.kind not in "biuf":
+        cause = "is missing" if result is None else "is not an array of real numbers"
+        return None, math.nan, math.nan, f"{label} {cause}"
+    if got.shape != expected.shape:
+        hint = "; it is transposed" if got.shape == expected.shape[::-1] else ""
+        return None, math.nan, math.nan, f"{label} has shape {got.shape}, not {expected.shape}{hint}"
+    if tolerance is None:
+        tolerance = 1e-4 if np.float32 in (got.dtype, expected.dtype) else 1e-7
+    errors = _errors(got, expected, tolerance)
+    if errors.max() <= 1:
+        return None
+    entry = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    place = f" at {name}[{', '.join(map(str, entry))}]" if entry else ""
+    message = f"{label}{place} is {float(got[entry]):.9g}, but should be {float(expected[entry]):.9g}"
+    notes = [f"{(errors > 1).sum()} of {errors.size} entries differ"] * bool(entry)
+    notes += _patterns(got, expected, entry, tolerance)
+    return entry, float(got[entry]), float(expected[entry]), "; ".join([message, *notes])
+
+
+def _errors(got: Any, expected: Any, tolerance: float) -> Any:
+    """Each difference as a multiple of what is allowed, which is relative to the largest entry."""
+    allowed = tolerance * max(float(np.abs(expected).max()), 1e-4)
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.abs(got - expected) / allowed, nan=np.inf)
+
+
+def _patterns(got: Any, expected: Any, entry: tuple[int, ...], tolerance: float) -> Iterator[str]:
+    """One slip that would explain every entry."""
+    if got.ndim == 2 and got.shape == got.T.shape and _errors(got.T, expected, tolerance).max() <= 1:
+        yield "it is transposed"
+    elif (
+        expected[entry] and got[entry] and math.isfinite(ratio := float(got[entry]) / float(expected[entry]))
+    ):
+        simple = Fraction(ratio).limit_denominator(1000 if got.size > 1 else 12)
+        if simple and _errors(got / float(simple), expected, tolerance).max() <= 1:
+            yield "the sign is wrong" if simple == -1 else f"it is {simple} times the right one"
+        elif got.size > 1 and _errors(got / ratio, expected, tolerance).max() <= 1:
+            yield f"it is {ratio:.9g} times the right one"

@@ -1,0 +1,131 @@
+"""`lambdify`: a model as a function of arrays."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from symderiv.errors import SymderivError
+from symderiv.model.scope import suggestion
+from symderiv.model.structure import Model
+from symderiv.numeric import jobs
+from symderiv.numeric.modules import numpy_module
+
+Arrays = dict[str, Any]
+Runner = Callable[..., Any]
+
+BACKENDS = ("numpy", "numba")
+
+
+def lambdify(
+    model: Model,
+    wrt: str | Iterable[str] | None = None,
+    backend: str = "numpy",
+    functions: Mapping[str, str] | None = None,
+) -> GradientFunction:
+    """A function that gives the value of `model` and its gradient for each of `wrt`.
+
+    `functions` says what each `g: function` stands for: a built-in's name, or a formula in `u`.
+    """
+    return GradientFunction(model, wrt, backend, functions)
+
+
+class GradientFunction:
+    """Called with a model's inputs, by name or in declared order, it returns `value, grads`."""
+
+    def __init__(
+        self, model: Model, wrt: str | Iterable[str] | None, backend: str, functions: Mapping[str, str] | None
+    ) -> None:
+        if backend not in BACKENDS:
+            raise SymderivError(f"there is no back end called {backend}", hint="use numpy or numba")
+        self.model = model
+        self.wrt = jobs.parameters(model, wrt)
+        self.backend = backend
+        self.functions = dict(functions or {})
+        stable = self._stable(())
+        for name in stable.unspecified:
+            hint = f'say which, as in functions={{"{name}": "tanh"}}'
+            raise SymderivError(f"the model leaves the function {name} unspecified", hint=hint)
+        job = jobs.gradient_job(stable, self.wrt)
+        self.inputs = tuple(given.name for given in job.model.inputs)
+        """The names of the arguments, in order."""
+        self.source, self._run = self._built(job)
+        self._second: dict[tuple[str, ...], Runner] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Arrays]:
+        if kwargs or len(args) != len(self.inputs):
+            args = self.bind(args, kwargs)
+        return self._run(*args)  # type: ignore[no-any-return]
+
+    def hvp(self, directions: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Arrays:
+        """The Hessian times `directions`, in a dictionary like `grads`. A direction left out is zero."""
+        if not isinstance(directions, Mapping) or not directions:
+            hint = f'as in f.hvp({{"{self.wrt[0]}": V}}, ...)'
+            raise SymderivError("hvp needs a direction for at least one parameter", hint=hint)
+        key = ("hvp", *directions)
+        if key not in self._second:
+            self._second[key] = self._built(jobs.hvp_job(self._stable(directions), self.wrt, directions))[1]
+        return self._second[key](*self.bind(args, kwargs), *directions.values())  # type: ignore[no-any-return]
+
+    def hessian(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """The second derivatives by one parameter, in an array of its shape twice over."""
+        return self._by(jobs.hessian_job, name)(*self.bind(args, kwargs))[name]
+
+    def hessian_diagonal(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """The second derivative by each entry of one parameter, in an array of its shape."""
+        return self._by(jobs.hessian_diagonal_job, name)(*self.bind(args, kwargs))[name]
+
+    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str) -> Runner:
+        key = make_job.__name__, str(name)
+        if key not in self._second:
+            self._second[key] = self._built(make_job(self._stable([name]), name))[1]
+        return self._second[key]
+
+    def _stable(self, more: Iterable[str]) -> Model:
+        return jobs.prepared(self.model, jobs.parameters(self.model, [*self.wrt, *more]), self.functions)
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The arguments of a call in the order of `inputs`."""
+        rest = self.inputs[len(args) :]
+        if len(args) + len(kwargs) == len(self.inputs):
+            try:
+                return (*args, *[kwargs[name] for name in rest])
+            except KeyError:
+                pass
+        expected = f"the inputs are {', '.join(self.inputs)}"
+        if len(args) > len(self.inputs):
+            raise SymderivError(
+                f"{len(args)} arguments were given for {len(self.inputs)} inputs", hint=expected
+            )
+        # Python reads ϵ in a keyword as ε.
+        meant = {unicodedata.normalize("NFKC", name): name for name in self.inputs} | {
+            n: n for n in self.inputs
+        }
+        given = dict(zip(self.inputs, args, strict=False))
+        for typed, value in kwargs.items():
+            if typed not in meant:
+                raise SymderivError(
+                    f"there is no input called {typed}", hint=suggestion(typed, rest) or expected
+                )
+            if meant[typed] in given:
+                raise SymderivError(f"the input {typed} was given twice")
+            given[meant[typed]] = value
+        if missing := [name for name in rest if name not in given]:
+            raise SymderivError(
+                f"missing input{'s' * (len(missing) > 1)}: {', '.join(missing)}", hint=expected
+            )
+        return tuple(given[name] for name in self.inputs)
+
+    def _built(self, job: jobs.Job) -> tuple[str, Runner]:
+        source = numpy_module(job)
+        namespace: dict[str, Any] = {"__name__": "symderiv.generated"}
+        exec(compile(source, f"<symderiv {job.name}>", "exec"), namespace)
+        namespace["InputError"] = SymderivError
+        return source, namespace[job.name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GradientFunction, (self.model, self.wrt, self.backend, self.functions)
+
+    def __repr__(self) -> str:
+        return f"<{self.backend} function ({', '.join(self.inputs)}) -> {self.model.output}, grads>"

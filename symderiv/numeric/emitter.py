@@ -1,0 +1,213 @@
+"""A plan as the statements of a function, for any array library."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from symderiv.model.expr import Size
+from symderiv.model.functions import FUNCTIONS
+from symderiv.numeric.naming import Names
+from symderiv.numeric.plan import ARITHMETIC, REAL, Plan, Step, Use, required
+from symderiv.numeric.spelling import Speller, derivative_name, tidy
+from symderiv.numeric.targets import Target
+
+WIDTH = 90
+"""About how long an expression may grow before a part of it gets a name."""
+
+_NAMING = ("call", "sum", "max", "min", "inv", "logdet")
+_AUGMENTED = {"add": "+=", "subtract": "-=", "multiply": "*=", "divide": "/="}
+
+
+@dataclass(frozen=True)
+class Section:
+    """The statements that compute some of a plan's results, given the sections before."""
+
+    lines: tuple[str, ...]
+    reads: Mapping[str, Step]
+    """The variables that it takes from the inputs and from earlier sections, without the sizes."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    sections: tuple[Section, ...]
+    inputs: Mapping[str, str]
+    """The variable that must hold each input: an array of `dtype`, or of integers for labels."""
+    sizes: Mapping[str, str]
+    """The variable that must hold the length of each dimension, as a Python integer."""
+    functions: Mapping[tuple[str, int], str]
+    """The variable that must hold each derivative of a function declared as `g: function`."""
+    results: Mapping[str, str]
+    """The variable that then holds each result."""
+
+
+def emit(plan: Plan, target: Target, sections: Sequence[Sequence[str]]) -> Listing:
+    """Statements for each group of results in `sections`, such as the value and then the gradients."""
+    names = Names(target.reserved)
+    inputs = {given.name: names.of(given.name) for given in plan.inputs}
+    lengths = [dim for given in plan.inputs for dim in (*given.shape, given.labels)]
+    sizes = {dim.name: names.of(dim.name) for dim in lengths if isinstance(dim, Size)}
+    called = sorted({step.detail for step in plan.steps if step.op == "unspecified"})
+    functions = {detail: names.of(derivative_name(*detail)) for detail in called}
+    groups: list[list[Step]] = []
+    done: set[Step] = set()
+    for results in sections:
+        groups.append([step for step in required(plan.results[name] for name in results) if step not in done])
+        done.update(groups[-1])
+    writer = _Writer(plan, target, names, groups)
+    written = tuple(writer.section(group) for group in groups)
+    variables = {name: writer.text(plan.results[name]) for results in sections for name in results}
+    return Listing(written, inputs, sizes, functions, variables)
+
+
+class _Writer:
+    def __init__(self, plan: Plan, target: Target, names: Names, groups: Sequence[Sequence[Step]]) -> None:
+        self._target = target
+        self._speller = Speller(target, names, self.text)
+        self._results = set(plan.results.values())
+        steps = [step for group in groups for step in group]
+        self._variables = {step: names.of(plan.names[step]) for step in steps if step in plan.names}
+        self._named = dict(self._variables)
+        self._name_others(groups, names)
+        statements = [step for step in steps if self._is_statement(step)]
+        self._last_reader = {read: step for step in statements for read in self._reads(step)}
+        self._viewed = {step.args[0].step for step in steps if _is_view(step)}
+        self._final = statements[-1]
+
+    def _name_others(self, groups: Sequence[Sequence[Step]], names: Names) -> None:
+        """Gives a variable to each step that is used twice, or would make too long a line."""
+        counts = [Counter(a for step in group for a in _arguments(step)) for group in groups]
+        uses = sum(counts, Counter())
+        for group, within in zip(groups, counts, strict=True):
+            for step in group:
+                while step.op != "scatter" and len(self._speller.expression(step)) > WIDTH:
+                    parts = [part for part in _arguments(step) if part.args and part not in self._variables]
+                    if not parts or len(tidy(self._speller.expression(step))) <= WIDTH:
+                        break
+                    longest = max(parts, key=lambda part: len(self.text(part)))
+                    self._variables[longest] = names.new(self._stem(longest))
+                is_shared = uses[step] > 1 or uses[step] > within[step] or step.op == "scatter"
+                if step not in self._variables and not _is_short(step) and is_shared:
+                    self._variables[step] = names.new(self._stem(step))
+
+    def _stem(self, step: Step) -> str:
+        """A name such as `sum_exp_Z`: the last functions applied, and the nearest of the model's names."""
+        words: list[str] = []
+        while step not in self._named and step.op in _NAMING and len(words) < 2:
+            words.append(step.detail or step.op)
+            step = step.args[0].step
+        if not words:
+            return "term" if step.kind == REAL else "test"
+        while step.args and step not in self._named:
+            step = max((use.step for use in step.args), key=lambda s: (s.rank, not s.constant))
+        subject = self._named.get(step, "term")
+        return "_".join([*(word for word in words if word != "abs" or len(words) == 1), subject])
+
+    def text(self, step: Step) -> str:
+        return self._variables.get(step) or self._speller.expression(step)
+
+    def _is_statement(self, step: Step) -> bool:
+        return step in self._variables and step.op != "input"
+
+    def _reads(self, step: Step) -> Iterator[Step]:
+        """The variables in the expression for `step`, once for each time that they occur."""
+        for used in _arguments(step):
+            yield from [used] if used in self._variables else self._reads(used)
+
+    def section(self, group: Sequence[Step]) -> Section:
+        lines: list[str] = []
+        statements = [step for step in group if self._is_statement(step)]
+        for step in statements:
+            if self._target.in_place:
+                lines += self._overwriting(step)
+            else:
+                lines.append(f"{self._variables[step]} = {self._speller.expression(step)}")
+        own = set(group)
+        reads = [read for step in statements for read in self._reads(step)]
+        outside = {self._variables[read]: read for read in reads if read not in own or read.op == "input"}
+        return Section(tuple(map(tidy, lines)), outside)
+
+    def _overwriting(self, step: Step) -> list[str]:
+        """The statements for `step`, reusing a matrix that is no longer needed and freeing the others."""
+        name, reads = self._variables[step], dict.fromkeys(self._reads(step))
+        dead = [read for read in reads if self._last_reader[read] is step and self._is_ours(read)]
+        lines, reused = self._into(name, step, dead)
+        freed = [self._variables[read] for read in dead if read is not reused]
+        return [*lines, f"del {', '.join(freed)}"] if freed and step is not self._final else lines
+
+    def _is_ours(self, step: Step) -> bool:
+        """Whether `step` is a matrix or larger whose memory nothing else shares."""
+        is_shared = step.op == "input" or _is_view(step) or step in self._results or step in self._viewed
+        return step.rank > 1 and step.kind == REAL and not is_shared
+
+    def _into(self, name: str, step: Step, dead: Sequence[Step]) -> tuple[list[str], Step | None]:
+        """Statements that leave `step` in `name`, and which of the `dead` variables they overwrite."""
+        speller = self._speller
+        whole = tuple(range(step.rank))
+        candidates = step.args[:1] if step.op == "scatter" else step.args if _ufunc(step) else ()
+        fitting = [use for use in candidates if use.axes == whole and self._is_ours(use.step)]
+        host = next((u for u in fitting if u.step not in self._variables), None)
+        host = host or next((use for use in fitting if use.step in dead), None)
+        if host is None or (step.op == "scatter" and list(self._reads(step)).count(host.step) > 1):
+            if step.op == "scatter":
+                return [f"{name} = {speller.base(step)}", self._scatter(name, step)], None
+            return [f"{name} = {speller.expression(step)}"], None
+        lines: list[str]
+        reused: Step | None
+        if host.step in self._variables:
+            lines, reused, memory = [], host.step, self._variables[host.step]
+        else:
+            others = [used for used in _arguments(step) if used is not host.step]
+            later = {read for used in others for read in [used, *self._reads(used)]}
+            (lines, reused), memory = self._into(name, host.step, [d for d in dead if d not in later]), name
+        if step.op == "scatter":
+            return [*lines, *[f"{name} = {memory}"] * (memory != name), self._scatter(name, step)], reused
+        operands = [
+            memory if use == host else o for use, o in zip(step.args, speller.operands(step), strict=True)
+        ]
+        return [*lines, _overwrite(name, step, operands, memory)], reused
+
+    def _scatter(self, name: str, step: Step) -> str:
+        order, positions, values = self._speller.scattered(step)
+        array = self._speller.permuted(name, order)
+        if len(step.loops) > step.rank:
+            return f"np.add.at({array}, {positions}, {values})"
+        positions = positions.removeprefix("(").removesuffix(", )")
+        if values.startswith("-") and step.args[1].step.op == "number":
+            return f"{array}[{positions}] -= {values[1:]}"
+        return f"{array}[{positions}] += {values}"
+
+
+def _is_short(step: Step) -> bool:
+    """Whether `step` reads better written out each time than under a name."""
+    return not step.args or (step.constant and step.op == "negative" and not step.args[0].step.args)
+
+
+def _is_view(step: Step) -> bool:
+    """Whether `step` may share the memory of its first argument."""
+    return step.op == "unspecified" or (step.op == "gather" and not any(use.axes for use in step.args[1:]))
+
+
+def _arguments(step: Step) -> list[Step]:
+    """The steps whose text occurs in that of `step`. A square names its argument once."""
+    uses: Sequence[Use] = step.args[:1] if step.op == "multiply" and len(set(step.args)) == 1 else step.args
+    return [use.step for use in uses]
+
+
+def _ufunc(step: Step) -> str:
+    """The NumPy function for `step`, if it has one that takes `out=`."""
+    if step.op in ARITHMETIC:
+        return f"np.{step.op}"
+    found = step.op == "call" and re.fullmatch(
+        r"([\w.]+)\((\{0\}|\{0\}, \{1\})\)", FUNCTIONS[step.detail].numpy
+    )
+    return found[1] if found and step.detail != "polygamma" else ""
+
+
+def _overwrite(name: str, step: Step, operands: list[str], memory: str) -> str:
+    if memory == name and step.op in _AUGMENTED:
+        if operands[0] == name or step.op in ("add", "multiply"):
+            return f"{name} {_AUGMENTED[step.op]} {operands[operands[0] == name]}"
+    return f"{name} = " * (memory != name) + f"{_ufunc(step)}({', '.join(operands)}, out={memory})"

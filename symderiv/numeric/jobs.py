@@ -1,0 +1,124 @@
+"""What to compute: a model stabilised and differentiated, ready to plan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from symderiv.calculus import passes
+from symderiv.calculus.variables import chosen
+from symderiv.errors import SymderivError
+from symderiv.model.expr import Expr, Ref, Unspecified
+from symderiv.model.functions import ALIASES, FUNCTIONS
+from symderiv.model.indices import replace_refs
+from symderiv.model.lowering import lower
+from symderiv.model.reader import parse
+from symderiv.model.scope import suggestion
+from symderiv.model.structure import Model
+from symderiv.numeric.plan import Plan
+from symderiv.numeric.planning import make_plan
+from symderiv.numeric.stable.rewriting import stabilise
+
+
+@dataclass(frozen=True)
+class Job:
+    """One function to generate. It returns the value, if it has one, and an array for each parameter."""
+
+    name: str
+    summary: str
+    model: Model
+    """In index form. Its inputs are the function's arguments."""
+    value: str | None
+    outputs: Mapping[str, str]
+    """For each parameter, the definition that holds its result."""
+
+    @property
+    def sections(self) -> list[list[str]]:
+        """The results of the forward and of the backward pass."""
+        return [[self.value] if self.value else [], list(self.outputs.values())]
+
+    def plan(self, native: Collection[str] = ()) -> Plan:
+        return make_plan(self.model, [name for section in self.sections for name in section], native)
+
+
+def parameters(model: Model, wrt: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The variables that `wrt` names: by default, every parameter."""
+    if not isinstance(model, Model):
+        hint = "get one from sd.load(path), sd.parse(text) or sd.example(name)"
+        raise SymderivError(f"expected a model, not a {type(model).__name__}", hint=hint)
+    return chosen(model, wrt)
+
+
+def prepared(model: Model, wrt: Collection[str], functions: Mapping[str, str] | None = None) -> Model:
+    """The model that jobs start from: in index form, with `functions` filled in, and stable.
+
+    It may be differentiated by its parameters and by `wrt`.
+    """
+    lowered = lower(replace(model.pruned(model.output, *wrt), assumptions=()))
+    return stabilise(_specified(lowered, functions or {}), frozenset([*model.params, *wrt]))
+
+
+def gradient_job(model: Model, wrt: Iterable[str]) -> Job:
+    summary = f"The value of {model.output} and its gradients."
+    return _job("value_and_grad", summary, passes.gradient(model, list(wrt)), model.output)
+
+
+def hvp_job(model: Model, wrt: Iterable[str], along: Iterable[str]) -> Job:
+    """Its last arguments are the directions, in the order of `along`."""
+    along = list(along)
+    found = passes.hessian_product(model, list(wrt), along)
+    inputs = {given.name: given for given in found.model.inputs}
+    directions = [inputs.pop(found.directions[name]) for name in along]
+    found = replace(found, model=replace(found.model, inputs=(*inputs.values(), *directions)))
+    return _job("hvp", "The product of the Hessian and a direction.", found)
+
+
+def hessian_job(model: Model, name: str) -> Job:
+    return _job("hessian", f"The second derivatives by {name}.", passes.hessian(model, name))
+
+
+def hessian_diagonal_job(model: Model, name: str) -> Job:
+    summary = f"The second derivative by each entry of {name}."
+    return _job("hessian_diagonal", summary, passes.hessian_diagonal(model, name))
+
+
+def _job(name: str, summary: str, found: passes.Pass, value: str | None = None) -> Job:
+    return Job(name, summary, found.model, value, found.outputs)
+
+
+def _specified(model: Model, functions: Mapping[str, str]) -> Model:
+    for name in functions:
+        if name not in model.unspecified:
+            hint = suggestion(str(name), model.unspecified)
+            raise SymderivError(f"the model does not declare `{name}: function`", hint=hint)
+    formulas = {name: [_formula(name, text)] for name, text in functions.items()}
+
+    def fill(expr: Expr) -> Expr:
+        expr = expr.map(fill)
+        if not isinstance(expr, Unspecified) or expr.name not in formulas:
+            return expr
+        orders, arg = formulas[expr.name], expr.arg
+        while len(orders) <= expr.order:
+            found = passes.gradient(orders[-1])
+            orders.append(replace(found.model, output=found.outputs["u"]))
+        return replace_refs(_written_out(orders[expr.order]), lambda _: arg, ["u"])
+
+    definitions = tuple(replace(d, body=fill(d.body)) for d in model.definitions)
+    return replace(model, definitions=definitions, unspecified=tuple(set(model.unspecified) - set(formulas)))
+
+
+def _formula(name: str, text: str) -> Model:
+    if not isinstance(text, str):
+        hint = f'give a built-in or a formula in u, as in functions={{"{name}": "tanh"}}'
+        raise SymderivError(f"the function {name} must be given as text", hint=hint)
+    formula = " ".join(text.split())
+    formula += "(u)" * (ALIASES.get(formula, formula) in FUNCTIONS)
+    return lower(parse(f"u: param\nvalue = {formula}", f"<function {name}>"))
+
+
+def _written_out(model: Model) -> Expr:
+    """The output of a scalar model in terms of its inputs."""
+    body: Expr = Ref(model.output)
+    for definition in reversed(model.definitions):
+        body = replace_refs(body, lambda ref: model.defined[ref.name].at(ref.subs), [definition.name])
+    return body

@@ -1,0 +1,98 @@
+"""The plan: a computation as whole-array steps, each done once. Every back end is written from it.
+
+A step is a nest of loops. Its first `rank` loops are the axes of its result, and it reduces over the rest.
+Each argument says which loop runs along each of its axes, which covers transposing and broadcasting.
+
+| `op` | Arguments | `detail` |
+|---|---|---|
+| `input` | | the name |
+| `number`, `const`, `size` | | a `Fraction`; `pi` or `inf`; the dimension's name |
+| `position` | | a whole number |
+| `count` | (the result is 0, 1, 2, ...) | |
+| `add subtract multiply divide power negative` | reals; one factor may be a truth | |
+| `< <= > >= == !=` | two reals or two positions | |
+| `and or not` | truths | |
+| `where` | a truth and two reals | |
+| `real` | a truth or a position | |
+| `call` | reals; one argument of `max` may be a truth | the name in `FUNCTIONS` |
+| `unspecified` | a real | the function's name and the order of its derivative |
+| `spread` | a real, copied to every loop that it lacks | |
+| `sum max min logdet` | a real | |
+| `contract` | two reals, multiplied and summed | |
+| `inv` | a real, inverted along the last two loops | |
+| `gather` | an array, then a position for each of its `LOOKUP` axes | |
+| `scatter` | a base, the values to add to it, then positions | the axis that each position selects |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from symderiv.model.expr import Shape
+from symderiv.model.structure import Input
+
+LOOKUP = -1
+REAL, TRUTH, POSITION = "real", "truth", "position"
+
+RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
+ARITHMETIC = ("add", "subtract", "multiply", "divide", "power", "negative")
+ELEMENTWISE = frozenset([*ARITHMETIC, *RELATIONS, "and", "or", "not", "where", "real", "call", "unspecified"])
+
+
+class Use(NamedTuple):
+    """An argument: `step`, with one of the user's loops along each of its axes, all different."""
+
+    step: Step
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step:
+    op: str
+    args: tuple[Use, ...]
+    loops: Shape
+    rank: int
+    detail: Any
+    kind: str
+    """`REAL`, `TRUTH` or `POSITION`."""
+    constant: bool
+    """Whether it is a scalar that depends on sizes and numbers alone."""
+    serial: int
+    """Larger than that of each argument."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.loops[: self.rank]
+
+    @property
+    def is_zero(self) -> bool:
+        return self.op == "number" and self.detail == 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    inputs: tuple[Input, ...]
+    results: Mapping[str, Step]
+    """By the name of a definition. Each is a real array of that definition's shape, and none is an input."""
+    names: Mapping[Step, str]
+    """The model's names for the steps that have one."""
+    least: Mapping[str, int]
+    """For a dimension with a fixed subscript such as `w[2]`, the length that it needs."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return required(self.results.values())
+
+
+def required(results: Iterable[Step]) -> list[Step]:
+    """`results` and all that they use, each after its arguments."""
+    found = set(results)
+    pending = list(found)
+    while pending:
+        for use in pending.pop().args:
+            if use.step not in found:
+                found.add(use.step)
+                pending.append(use.step)
+    return sorted(found, key=lambda step: step.serial)

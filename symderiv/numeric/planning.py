@@ -1,0 +1,318 @@
+"""From definitions in index form to a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import reduce
+
+from symderiv.model.expr import (
+    ONE,
+    Add,
+    Call,
+    Compare,
+    Const,
+    Delta,
+    Expr,
+    Index,
+    Logic,
+    Neg,
+    Num,
+    Over,
+    Pow,
+    Ref,
+    Size,
+    Unspecified,
+    Where,
+    mul,
+    neg,
+)
+from symderiv.model.formulas import about
+from symderiv.model.functions import FUNCTIONS
+from symderiv.model.indices import dims, rebind, substitute
+from symderiv.model.structure import Definition, Model, needed
+from symderiv.numeric.contraction import Factor, contract
+from symderiv.numeric.graph import Graph, Tensor
+from symderiv.numeric.plan import POSITION, REAL, TRUTH, Plan, Step
+from symderiv.numeric.products import (
+    Product,
+    Rearranger,
+    as_product,
+    can_fail,
+    has_delta,
+    is_thin,
+    number_in,
+    selections,
+)
+
+MAX_REPEATED = 16
+"""A whole power up to this is multiplied out."""
+MAX_THIN = 40
+"""The nodes in a definition that is used in parts."""
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
+
+def make_plan(model: Model, results: Sequence[str], native: Collection[str] = ()) -> Plan:
+    """The steps that compute the definitions `results`. The functions in `native` stay single calls."""
+    planner = _Planner(model, native)
+    for definition in needed(model.definitions, results):
+        planner.define(definition)
+    steps: dict[str, Step] = {}
+    for name in results:
+        steps[name] = planner.result(name, steps.values())
+    superseded = {f"{sign}{name}" for name in steps for sign in ("", "minus_")}
+    names = {
+        step: name for step, name in planner.names.items() if step.op == "input" or name not in superseded
+    }
+    return Plan(model.inputs, steps, names | {step: name for name, step in steps.items()}, planner.least)
+
+
+class _Planner:
+    def __init__(self, model: Model, native: Collection[str]) -> None:
+        self.names: dict[Step, str] = {}
+        self.least: dict[str, int] = {}
+        self._model = model
+        self._native = native
+        self._graph = Graph()
+        self._thin: dict[str, Definition] = {}
+        self._rearranger = Rearranger(self._thin, self._graph.fresh)
+        self._known: dict[Expr, Tensor] = {}
+        self._variables: dict[str, tuple[tuple[Index, ...], Tensor]] = {}
+        for given in model.inputs:
+            indices = self._graph.fresh(given.shape)
+            kind = POSITION if given.labels else REAL
+            tensor = self._graph.make("input", detail=given.name, kind=kind, axes=indices)
+            self._variables[given.name] = indices, tensor
+            self.names[tensor.step] = given.name
+
+    def define(self, definition: Definition) -> None:
+        name, indices = definition.name, definition.indices
+        self._graph.order = indices
+        tensor = self._tensor(definition.body)
+        self._variables[name] = indices, tensor
+        if tensor.step.op not in ("number", "size", "count", "const") and (indices or not tensor.negative):
+            in_order = tensor.indices == tuple(index for index in indices if index in tensor.indices)
+            self.names.setdefault(tensor.step, f"{'minus_' * tensor.negative}{name}{'_T' * (not in_order)}")
+        if definition.body.size <= MAX_THIN and is_thin(definition.body, frozenset(indices)):
+            self._thin[name] = definition
+
+    def result(self, name: str, others: Collection[Step]) -> Step:
+        """A step of its own for `name`, in the declared shape."""
+        indices, tensor = self._variables[name]
+        tensor = self._graph.settled(self._graph.real(tensor))
+        while (
+            tensor.indices != indices
+            or tensor.step.constant
+            or tensor.step.op in ("input", "gather", "unspecified")
+            or tensor.step in others
+        ):
+            tensor = self._graph.spread(tensor, indices)
+        return tensor.step
+
+    def _tensor(self, expr: Expr) -> Tensor:
+        if expr not in self._known:
+            self._known[expr] = self._build(expr)
+        return self._known[expr]
+
+    def _build(self, expr: Expr) -> Tensor:
+        graph = self._graph
+        match expr:
+            case Num(value):
+                return graph.number(value)
+            case Const(name):
+                return graph.make("const", detail=name)
+            case Size(name):
+                return graph.make("size", detail=name)
+            case Index():
+                return graph.count(expr)
+            case Ref(name, subs):
+                return self._entries(*self._variables[name], subs)
+            case Neg(arg):
+                return self._tensor(arg).signed(True)
+            case Add((Call("exp", (arg,)), term) | (term, Call("exp", (arg,)))) if number_in(term) == -1:
+                return graph.call("expm1", [self._tensor(arg)])
+            case Add((term, Neg(Call("exp", (arg,)))) | (Neg(Call("exp", (arg,))), term)) if term == ONE:
+                return graph.call("expm1", [self._tensor(arg)]).signed(True)
+            case Add(terms) if complement := self._complement(terms):
+                return self._tensor(complement)
+            case Add(terms):
+                return reduce(graph.add, map(self._addend, terms))
+            case Pow(base, exponent) if (power := number_in(exponent)) is None or power >= 0:
+                return self._power(self._tensor(base), self._tensor(exponent) if power is None else power)
+            case Call("log", (Add(terms),)) if len(terms) == 2 and ONE in terms:
+                return graph.call("log1p", [self._tensor(terms[terms[0] == ONE])])
+            case Call(name, args):
+                if FUNCTIONS[name].stable and name not in self._native:
+                    return self._tensor(about(FUNCTIONS[name].stable, expr))
+                return graph.call(name, [self._tensor(arg) for arg in args])
+            case Unspecified(name, order, arg):
+                return graph.make("unspecified", [graph.real(self._tensor(arg))], detail=(name, order))
+            case Compare("==" | "!=" as op, Add((left, Neg(right))), Num(0)):
+                return self._tensor(Compare(op, left, right))
+            case Compare(op, left, right):
+                return self._compare(op, self._tensor(left), self._tensor(right))
+            case Delta(left, right):
+                return graph.make("==", [self._position(left), self._position(right)], kind=TRUTH)
+            case Logic(op, args):
+                tests = [graph.truth(self._tensor(arg)) for arg in args]
+                if op == "not":
+                    return graph.make(op, tests, kind=TRUTH)
+                return reduce(lambda a, b: graph.make(op, [a, b], kind=TRUTH), tests)
+            case Where(test, Num(1), Num(0)):
+                return graph.truth(self._tensor(test))
+            case Where(test, then, otherwise):
+                return graph.where(self._tensor(test), self._tensor(then), self._tensor(otherwise))
+            case Over():
+                return self._over(rebind(expr, graph.fresh(dims(expr.indices))))
+        return self._sum_of(as_product(expr))
+
+    def _addend(self, term: Expr) -> Tensor:
+        """A delta that is added to something goes straight to its position, with no array of truths."""
+        return self._sum_of(Product().times(term)) if has_delta(term) else self._tensor(term)
+
+    def _complement(self, terms: tuple[Expr, ...]) -> Expr | None:
+        """`1 - sigmoid(u)` as `sigmoid(-u)`, which keeps its digits when it is small."""
+        for one, other in (terms, terms[::-1]) if len(terms) == 2 else ():
+            sign = number_in(one)
+            part = other.arg if isinstance(other, Neg) and sign == 1 else other if sign == -1 else None
+            if isinstance(part, Ref) and part.name in self._model.defined:
+                part = self._model.defined[part.name].at(part.subs)
+            if isinstance(part, Call) and part.name == "sigmoid":
+                return mul(one, Call("sigmoid", (neg(part.args[0]),)))
+        return None
+
+    def _position(self, expr: Expr, dim: Expr | None = None) -> Tensor:
+        if not isinstance(expr, Num):
+            return self._tensor(expr)
+        if isinstance(dim, Size):
+            self.least[dim.name] = max(self.least.get(dim.name, 1), int(expr.value) + 1)
+        return self._graph.position(int(expr.value))
+
+    def _entries(self, indices: tuple[Index, ...], tensor: Tensor, at: tuple[Expr, ...]) -> Tensor:
+        pairs = zip(indices, at, strict=True)
+        return self._graph.gather(
+            tensor, {i: p if isinstance(p, Index) else self._position(p, i.dim) for i, p in pairs}
+        )
+
+    def _compare(self, op: str, left: Tensor, right: Tensor) -> Tensor:
+        graph = self._graph
+        if op == "!=" and left.step.kind == TRUTH and right.step.is_zero:
+            return left.unsigned
+        if left.negative and (right.negative or right.step.constant):
+            op, left, right = _MIRRORED[op], left.unsigned, right.signed(True)
+        if not (left.step.kind == right.step.kind == POSITION and not left.negative and not right.negative):
+            left, right = graph.real(left), graph.real(right)
+        return graph.make(op, [left, right], kind=TRUTH)
+
+    def _power(self, base: Tensor, power: Tensor | Fraction) -> Tensor:
+        graph = self._graph
+        if isinstance(power, Tensor) or power > MAX_REPEATED or power.denominator > 2:
+            exponent = graph.real(power) if isinstance(power, Tensor) else graph.number(power)
+            return graph.make("power", [graph.real(base), exponent])
+        if power.denominator == 2:
+            root = graph.call("sqrt", [base])
+            return (
+                graph.binary("multiply", self._power(base, Fraction(int(power))), root) if power > 1 else root
+            )
+        if power < 2:
+            return base if power else graph.number(1)
+        if power % 2:
+            return graph.binary("multiply", self._power(base, power - 1), base)
+        half = self._power(base, power / 2)
+        return graph.binary("multiply", half, half)
+
+    def _over(self, expr: Over) -> Tensor:
+        graph, over = self._graph, expr.indices
+        if expr.name in ("sum", "mean"):
+            return self._sum_of(as_product(expr))
+        if expr.name == "norm":
+            return graph.call("sqrt", [self._tensor(Over("sum", over, Pow(expr.body, Num(Fraction(2)))))])
+        body = graph.real(self._tensor(expr.body))
+        if not set(over) <= set(body.indices):
+            body = graph.spread(body, tuple(dict.fromkeys([*body.indices, *over])))
+        if expr.name in ("max", "min"):
+            return self._extreme(expr.name, body, over)
+        if expr.name == "logdet":
+            return graph.make("logdet", [body], over)
+        if expr.name == "inv":
+            axes = (*(index for index in body.indices if index not in over), *over)
+            return self._entries(over, graph.make("inv", [body], axes=axes), expr.at)
+        peak = self._extreme("max", body, over)
+        shifted = graph.add(body, peak.signed(True))
+        powers = graph.call("exp", [shifted])
+        total = graph.make("sum", [powers], over)
+        if expr.name == "logsumexp":
+            return graph.add(peak, graph.call("log", [total]))
+        if not all(isinstance(position, Index) for position in expr.at):
+            entry = self._tensor(substitute(expr.body, dict(zip(over, expr.at, strict=True))))
+            shifted = graph.add(entry, peak.signed(True))
+            powers, over = graph.call("exp", [shifted]), ()
+        if expr.name == "softmax":
+            whole = graph.binary("divide", powers, total)
+        else:
+            whole = graph.add(shifted, graph.call("log", [total]).signed(True))
+        return self._entries(over, whole, expr.at) if over else whole
+
+    def _extreme(self, name: str, body: Tensor, over: tuple[Index, ...]) -> Tensor:
+        opposite = "min" if name == "max" else "max"
+        return self._graph.make(opposite if body.negative else name, [body.unsigned], over).signed(
+            body.negative
+        )
+
+    def _sum_of(self, product: Product) -> Tensor:
+        return reduce(self._graph.add, map(self._term, self._rearranger.terms(product)))
+
+    def _term(self, product: Product) -> Tensor:
+        positions, rest = selections(product)
+        if not positions:
+            return self._product(product)
+        places = {index: self._position(position, index.dim) for index, position in positions.items()}
+        along = [index for index in rest.over if any(index in place.indices for place in places.values())]
+        values = self._product(replace(rest, over=tuple(index for index in rest.over if index not in along)))
+        return self._graph.scatter(values, places, along)
+
+    def _product(self, product: Product) -> Tensor:
+        graph = self._graph
+        if not product.coefficient:
+            return graph.number(0)
+        factors = self._factors(product)
+        present = {index for factor in factors for index in factor.indices}
+        lengths = Product()
+        for index in product.over:
+            if index not in present:
+                lengths = lengths.times(index.dim)
+        factors += self._factors(lengths)
+        scale = abs(product.coefficient) * lengths.coefficient
+        if scale != 1:
+            is_divisor = scale.numerator == 1
+            factors.insert(0, Factor(graph.number(1 / scale if is_divisor else scale), is_divisor))
+        over = [index for index in product.over if index in present]
+        return contract(graph, factors, over).signed(product.coefficient < 0)
+
+    def _factors(self, product: Product) -> list[Factor]:
+        """Where a condition makes the product 0, a factor that could be undefined is replaced by 1."""
+        graph = self._graph
+        masks = [mask for expr in product.top if (mask := self._mask(expr))]
+        factors = []
+        for below, exprs in (False, product.top), (True, product.bottom):
+            for expr in exprs:
+                tensor = self._tensor(expr)
+                if masks and not self._mask(expr) and expr.names and (below or can_fail(expr)):
+                    for mask in masks:
+                        if set(mask.indices) <= set(tensor.indices) or not product.over:
+                            tensor = graph.where(mask, tensor, graph.number(1))
+                factors.append(Factor(tensor, below))
+        return factors
+
+    def _mask(self, expr: Expr) -> Tensor | None:
+        """A condition without which `expr` is 0."""
+        match expr:
+            case Compare() | Logic():
+                return self._tensor(expr)
+            case Where(test, _, Num(value)) if not value:
+                return self._graph.truth(self._tensor(test))
+            case Where(test, Num(value), _) if not value:
+                return self._tensor(Logic("not", (test,)))
+        return None

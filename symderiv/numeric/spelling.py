@@ -1,0 +1,212 @@
+"""One step of a plan as an expression for an array library."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from string import ascii_letters
+
+from symderiv.model.expr import Expr, Num, Size
+from symderiv.model.functions import FUNCTIONS
+from symderiv.numeric.naming import Names
+from symderiv.numeric.plan import LOOKUP, REAL, Step, Use
+from symderiv.numeric.targets import NUMPY, Target
+
+
+def tidy(code: str) -> str:
+    """`code` without needless brackets."""
+    return ast.unparse(ast.parse(code))
+
+
+def number_text(value: Fraction) -> str:
+    if value.denominator == 1 and abs(value) < 10**9:
+        return str(value)
+    if abs(value) >= 2**1024 - 2**970:
+        return "1e999" if value > 0 else "-1e999"
+    return str(value) if value.denominator < 100 and len(repr(float(value))) > 12 else repr(float(value))
+
+
+def derivative_name(name: str, order: int) -> str:
+    """The argument that supplies a derivative of a function declared as `g: function`."""
+    return name + "_prime" * order
+
+
+def _tuple(items: Sequence[object]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+@dataclass(frozen=True)
+class Speller:
+    target: Target
+    names: Names
+    text: Callable[[Step], str]
+    """The variable or the expression for an argument."""
+
+    def spell(self, key: str, *operands: str, **details: object) -> str:
+        return self.target.spellings[key].format(*(f"({operand})" for operand in operands), **details)
+
+    def length(self, dim: Expr) -> str:
+        assert isinstance(dim, Size | Num)
+        return self.names.of(dim.name) if isinstance(dim, Size) else str(dim.value)
+
+    def shape(self, step: Step) -> str:
+        return _tuple([self.length(dim) for dim in step.shape])
+
+    def expression(self, step: Step) -> str:
+        if step.constant and step.args:
+            return self._constant(step)
+        match step.op:
+            case "input" | "size":
+                return self.names.of(step.detail)
+            case "number" | "position":
+                return number_text(Fraction(step.detail))
+            case "const":
+                return self.spell("const", name=step.detail)
+            case "count":
+                return self.spell("count", length=self.length(step.loops[0]))
+            case "spread" if step.args[0].step.is_zero:
+                return self.spell("zeros", shape=self.shape(step))
+            case "spread":
+                return self.spell("spread", *self.operands(step), shape=self.shape(step))
+            case "sum" | "max" | "min":
+                return self._reduction(step)
+            case "contract":
+                return self._contraction(step)
+            case "inv" | "logdet":
+                return self.spell(step.op, self.aligned(step.args[0], range(len(step.loops))))
+            case "gather":
+                return self._gather(step)
+            case "scatter":
+                order, positions, values = self.scattered(step)
+                added = self.spell("scatter", self.permuted(self.base(step), order), positions, values)
+                return self.permuted(added, [order.index(axis) for axis in range(step.rank)])
+        return self.elementwise(step, self.operands(step))
+
+    def operands(self, step: Step) -> list[str]:
+        """The arguments of an element-wise step, ready to broadcast."""
+        reals = [use.step for use in step.args if use.step.kind == REAL]
+        operands = []
+        for use in step.args:
+            operands.append(self.aligned(use, range(step.rank)))
+            if use.step.constant and use.step.kind == REAL and step.op in ("where", "call", "unspecified"):
+                if not self.target.takes_numbers or all(real.constant for real in reals):
+                    operands[-1] = self.spell("scalar", operands[-1])
+        return operands
+
+    def elementwise(self, step: Step, operands: Sequence[str]) -> str:
+        if step.op == "call":
+            return self.target.function(FUNCTIONS[step.detail]).format(*(f"({o})" for o in operands))
+        if step.op == "unspecified":
+            return f"{self.names.of(derivative_name(*step.detail))}({operands[0]})"
+        if step.op == "multiply" and step.args[0] == step.args[1]:
+            return self.spell("square", operands[0])
+        return self.spell(step.op, *operands)
+
+    def _constant(self, step: Step) -> str:
+        """A Python number, which takes on the dtype and the device of the arrays that it meets."""
+        plain = Speller(NUMPY, self.names, self.text)
+        operands = [self.text(use.step) for use in step.args]
+        last = step.args[-1].step
+        match step.op:
+            case "not":
+                return f"not ({operands[0]})"
+            case "real":
+                return self.spell("constant", *operands)
+            case "divide" | "power" if (
+                step.op == "power" or last.op not in ("size", "number") or last.is_zero
+            ):
+                function = "divide" if step.op == "divide" else "float_power"
+                return self.spell("constant", f"np.{function}({', '.join(operands)})")
+            case "call" | "where":
+                return self.spell("constant", plain.elementwise(step, operands))
+        return plain.elementwise(step, operands)
+
+    def permuted(self, text: str, order: Sequence[int]) -> str:
+        if list(order) == sorted(order):
+            return text
+        return (
+            self.spell("transpose", text)
+            if len(order) == 2
+            else self.spell("permute", text, axes=tuple(order))
+        )
+
+    def aligned(self, use: Use, loops: Sequence[int]) -> str:
+        """An argument with its axes in the order of `loops`, and of length 1 where it lacks one."""
+        order = [use.axes.index(loop) for loop in loops if loop in use.axes]
+        return _widened(self.permuted(self.text(use.step), order), [loop in use.axes for loop in loops])
+
+    def _reduction(self, step: Step) -> str:
+        (use,) = step.args
+        if not step.rank:
+            return self.spell(f"{step.op} of all", self.text(use.step))
+        axes = tuple(axis for axis, loop in enumerate(use.axes) if loop >= step.rank)
+        return self.spell(step.op, self.text(use.step), axes=axes if len(axes) > 1 else axes[0])
+
+    def _contraction(self, step: Step) -> str:
+        left, right = step.args
+        kept, summed = list(range(step.rank)), list(range(step.rank, len(step.loops)))
+        if not kept and left.axes == right.axes and len(summed) > 1:
+            return self.spell("inner", self.text(left.step), self.text(right.step))
+        for a, b in (left, right), (right, left):
+            rows, columns = (
+                [n for n in kept if n in x.axes and n not in y.axes] for x, y in ((a, b), (b, a))
+            )
+            batch = [loop for loop in kept if loop in a.axes and loop in b.axes]
+            is_product = len(columns) <= 1 and (not batch or len(rows) == len(columns) == 1)
+            if len(summed) == 1 and is_product and batch + rows + columns == kept:
+                if len(kept) == 1 and a.axes[0] in summed and b.axes[0] in summed and len(a.axes) == 2:
+                    continue  # v @ A is the same without a transpose
+                if len(kept) == 1 and columns and b.axes[0] not in summed:
+                    continue
+                sides = self.aligned(a, batch + rows + summed), self.aligned(b, batch + summed + columns)
+                return self.spell("matmul", *sides)
+        words = ["".join(ascii_letters[(8 + n) % 52] for n in axes) for axes in (left.axes, right.axes, kept)]
+        is_large = len(step.loops) > max(len(left.axes), len(right.axes))
+        letters = repr("{},{}->{}".format(*words))
+        operands = self.text(left.step), self.text(right.step)
+        return self.spell("large einsum" if is_large else "einsum", *operands, letters=letters)
+
+    def _counted(self, step: Step, loop: int, along: Sequence[int]) -> str:
+        numbers = self.spell("count", length=self.length(step.loops[loop]))
+        return _widened(numbers, [other == loop for other in along])
+
+    def _gather(self, step: Step) -> str:
+        array, *positions = step.args
+        along = sorted({loop for position in positions for loop in position.axes})
+        remaining = iter(positions)
+        subscripts = [
+            self.aligned(next(remaining), along)
+            if loop == LOOKUP
+            else self._counted(step, loop, along)
+            if loop in along
+            else ":"
+            for loop in array.axes
+        ]
+        order = sorted(range(len(subscripts)), key=lambda axis: subscripts[axis] == ":")
+        chosen = [subscripts[axis] for axis in order if subscripts[axis] != ":"]
+        return f"({self.permuted(self.text(array.step), order)})[{', '.join(chosen)}]"
+
+    def base(self, step: Step) -> str:
+        """A new array that a scatter adds to."""
+        use = step.args[0]
+        if use.step.is_zero:
+            return self.spell("zeros", shape=self.shape(step))
+        return self.spell("spread", self.aligned(use, range(step.rank)), shape=self.shape(step))
+
+    def scattered(self, step: Step) -> tuple[list[int], str, str]:
+        """An order of a scatter's axes, a tuple that selects along the first of them, and the values."""
+        _, values, *positions = step.args
+        along = sorted({loop for position in positions for loop in position.axes})
+        chosen = {axis: self._counted(step, axis, along) for axis in along if axis < step.rank}
+        chosen |= {axis: self.aligned(use, along) for axis, use in zip(step.detail, positions, strict=True)}
+        rest = [axis for axis in range(step.rank) if axis not in chosen]
+        order = sorted(chosen)
+        return order + rest, _tuple([chosen[axis] for axis in order]), self.aligned(values, along + rest)
+
+
+def _widened(text: str, present: Sequence[bool]) -> str:
+    """`text` with a new axis for each that is not present. Broadcasting supplies the leading ones."""
+    present = present[present.index(True) :] if any(present) else []
+    return text if all(present) else f"({text})[{', '.join(':' if p else 'None' for p in present)}]"

@@ -1,0 +1,399 @@
+"""Reads expressions as forms, across definitions, and rewrites those that could overflow or cancel.
+
+The places at risk are a logarithm, a quotient, a fractional power, and a difference from 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache, reduce
+from operator import mul as times
+
+from symderiv.model.expr import (
+    ONE,
+    ZERO,
+    Add,
+    Call,
+    Div,
+    Expr,
+    Mul,
+    Neg,
+    Num,
+    Over,
+    Pow,
+    Ref,
+    Where,
+    div,
+    mul,
+    neg,
+)
+from symderiv.model.indices import dims, substitute
+from symderiv.model.structure import Definition, Model
+from symderiv.numeric.products import Product, number_in
+from symderiv.numeric.stable.algebra import (
+    Form,
+    Linear,
+    Term,
+    Vector,
+    combined,
+    factored,
+    is_negative,
+    one_plus_exp,
+    unit,
+)
+from symderiv.numeric.stable.guards import guarded, smooth_roots
+from symderiv.numeric.stable.writing import Writer, call, canonical, log_number, weight_of, written
+
+MAX_REACH = 160
+"""The nodes that looking through one definition may bring in, so that time grows linearly with depth."""
+MAX_POWER = 16
+
+_HALF = Fraction(1, 2)
+_SHIFTS = ("max", "min", "logsumexp", "softplus", "abs", "relu")
+
+
+def stabilise(model: Model, variables: frozenset[str]) -> Model:
+    """The same function of `variables`, for a model in index form. One that has a definition stays in use."""
+    model = smooth_roots(model, variables)
+    rewriter = _Rewriter(variables, model.depending_on(variables))
+    definitions = [replace(d, body=rewriter.define(d)) for d in model.definitions]
+    stable = guarded(replace(model, definitions=tuple(definitions)), variables).pruned(
+        model.output, *variables
+    )
+    spelled = [replace(d, body=model.letters.spell(d.body, d.indices)) for d in stable.definitions]
+    return replace(stable, definitions=tuple(spelled))
+
+
+class _Rewriter:
+    """`form` and `linear` take the author's expressions. The atoms in what they give are already stable."""
+
+    def __init__(self, variables: frozenset[str], varying: frozenset[str]) -> None:
+        self._variables = variables
+        self._writer = Writer(varying)
+        self._exponential: dict[str, Definition] = {}
+        self._logarithmic: dict[str, Definition] = {}
+        self._peaks: set[str] = set()
+        self._reach: dict[str, int] = {}
+        self.stable: Callable[[Expr], Expr] = cache(self._stable)
+        self.form: Callable[[Expr], Form] = cache(self._form)
+        self.linear: Callable[[Expr], Linear] = cache(self._linear)
+
+    def define(self, definition: Definition) -> Expr:
+        name, body = definition.name, definition.body
+        reach = sum(1 + self._reach.get(e.name, 0) if isinstance(e, Ref) else 1 for e in body.walk())
+        if isinstance(body, Over) and body.name in ("max", "min"):
+            self._peaks.add(name)
+        elif reach <= MAX_REACH and name not in self._variables:
+            if self.form(body).is_exponential:
+                self._exponential[name] = definition
+            if any(map(self._is_shift, self.linear(body))):
+                self._logarithmic[name] = definition
+            if name in self._exponential or name in self._logarithmic:
+                self._reach[name] = self._reach_of(body)
+        return self.stable(body)
+
+    def _reach_of(self, expr: Expr) -> int:
+        """Like the size of `expr` written out, but a squashing function hides the parts of its argument."""
+        match expr:
+            case Ref(name):
+                return 1 + self._reach.get(name, 0)
+            case Call("sigmoid" | "tanh") | Over("softmax"):
+                return expr.size + sum(self._reach[name] for name in expr.names if name in self._logarithmic)
+        return 1 + sum(map(self._reach_of, expr.children))
+
+    def _is_shift(self, atom: Expr) -> bool:
+        if isinstance(atom, Ref):
+            return atom.name in self._peaks
+        return isinstance(atom, Call | Over) and atom.name in _SHIFTS
+
+    def _stable(self, expr: Expr) -> Expr:
+        writer = self._writer
+        match expr:
+            case Call("log", (argument,)) if self.form(argument).is_exponential:
+                return written(writer.absorbed(self.linear(expr), symmetric=True))
+            case Call("sqrt", (base,)) | Pow(base, _) if self._is_risky_power(expr, base):
+                return writer.value(self.form(expr))
+            case Mul() | Div() | Pow() if self._is_risky_product(Product().times(expr)):
+                return writer.value(self.form(expr))
+            case Add(terms):
+                if (form := self.form(expr)).is_exponential and self._is_sigmoids(form):
+                    return writer.value(form)
+                linear = writer.absorbed(self.linear(expr), symmetric=True)
+                if any(self._is_shift(atom) for term in terms for atom in self.linear(term)):
+                    if len(linear) < len(terms):
+                        return written(linear)
+            case Where(_, then, otherwise) if self.form(then) == self.form(otherwise):
+                return writer.value(self.form(then))
+            case Over("softmax" | "log_softmax" | "logsumexp", indices, body):
+                shift = self.linear(body).only(lambda atom: atom.free.isdisjoint(indices))
+                if expr.at and any(map(self._is_shift, shift)):
+                    inside = written(writer.absorbed(self.linear(body) - shift))
+                    return canonical(replace(expr, body=inside))
+        return self._inside(expr)
+
+    def _inside(self, expr: Expr) -> Expr:
+        expr = expr.map(self.stable)
+        return canonical(expr) if isinstance(expr, Over) else expr
+
+    def _is_risky_power(self, expr: Expr, base: Expr) -> bool:
+        power = number_in(expr.exponent) if isinstance(expr, Pow) else _HALF
+        is_whole = power is not None and power.denominator == 1
+        return not is_whole and self.form(base).is_exponential and self.form(expr).is_exponential
+
+    def _is_risky_product(self, product: Product) -> bool:
+        """Whether it divides by an exponential, or multiplies one that can overflow by another."""
+        if any(self.form(expr).is_exponential for expr in product.bottom):
+            return True
+        forms = [form for expr in product.top if (form := self.form(expr)).is_exponential]
+        plain = [form for form in forms if not self._is_signed(form) and not self._is_weighted(form)]
+        return len(plain) == len(forms) > 1 and not all(map(self._is_bounded, forms))
+
+    def _is_sigmoids(self, form: Form) -> bool:
+        """Whether a sum has turned out to be a single sigmoid, as `1 - p` is."""
+        flat = self._writer.split(form)
+        match list(self._writer.absorbed(flat.exponent).items()):
+            case [(Call("softplus"), -1)]:
+                return not flat.weights
+        return False
+
+    def _is_bounded(self, form: Form) -> bool:
+        return self._writer.is_bounded(self._writer.split(form).exponent)
+
+    def _is_signed(self, form: Form) -> bool:
+        """Whether it holds a difference of exponentials, as tanh does."""
+        weights = self._writer.split(form).weights
+        return any(isinstance(weight, Call) and weight.name == "tanh" for weight in weights)
+
+    def _is_weighted(self, form: Form) -> bool:
+        return not self._writer.mantissas.isdisjoint(self._writer.split(form).weights)
+
+    def _opaque(self, expr: Expr) -> Form:
+        return Form(weights=unit(self._inside(expr)))
+
+    def _form(self, expr: Expr) -> Form:
+        match expr:
+            case Num(value):
+                return Form(value)
+            case Ref(name, subs) if name in self._exponential:
+                return self.form(self._exponential[name].at(subs))
+            case Neg(arg):
+                return Form(Fraction(-1)) * self.form(arg)
+            case Mul(factors):
+                return reduce(times, map(self.form, factors))
+            case Div(top, bottom) if self.form(bottom).coefficient:
+                return self.form(top) * self.form(bottom) ** -1
+            case Pow(base, exponent):
+                return self._power(expr, self.form(base), exponent)
+            case Call("sqrt" | "length", (base,)):
+                return self._power(expr, self.form(base), Num(_HALF))
+            case Call("abs", (arg,)) if self.form(arg).is_exponential:
+                flat = self._writer.split(self.form(arg))
+                size = call("abs", weight_of(Form(weights=flat.weights)))
+                return Form(abs(flat.coefficient), unit(size, bool(flat.weights)), flat.exponent)
+            case Call("exp" | "sigmoid" | "tanh" | "cosh" | "sinh" | "softplus" as name, (arg,)) if arg.names:
+                return self._function(name, self.linear(arg))
+            case Call("log", (arg,)) if self.form(arg).is_exponential:
+                match list(self._writer.absorbed(self.linear(expr)).items()):
+                    case [(Call("softplus", (inner,)), amount)]:
+                        return Form(amount, exponent=unit(call("log_softplus", inner)))
+                return Form(weights=unit(self.stable(expr)))
+            case Over("softmax"):
+                return Form(exponent=self.linear(replace(expr, name="log_softmax")))
+            case Over("sum" | "mean") if self.form(expr.body).is_exponential:
+                return self._total(expr, self.form(expr.body))
+            case Add(terms) if any(self.form(term).is_exponential for term in terms):
+                return self._sum(expr, terms)
+            case Where():
+                return self._choice(expr)
+        return self._opaque(expr)
+
+    def _function(self, name: str, u: Linear) -> Form:
+        if name == "exp":
+            return self._exp(u)
+        if name == "softplus":
+            return Form(exponent=unit(call("log_softplus", written(self._writer.absorbed(u)))))
+        if name == "sigmoid":
+            return one_plus_exp(u * -1) ** -1
+        cosh, sinh = (Form(_HALF, exponent=u) * one_plus_exp(u * -2, sign) for sign in (1, -1))
+        return cosh if name == "cosh" else sinh if name == "sinh" else sinh * cosh**-1
+
+    def _exp(self, exponent: Linear) -> Form:
+        form = Form()
+        for atom, amount in exponent.items():
+            if isinstance(atom, Call) and atom in self._writer.arguments and _is_small_whole(amount):
+                form *= one_plus_exp(self._writer.arguments[atom]) ** int(amount)
+            else:
+                form *= Form(exponent=unit(atom, amount))
+        return form
+
+    def _power(self, expr: Expr, base: Form, exponent: Expr) -> Form:
+        power = number_in(exponent)
+        if power is not None and _is_small_whole(power) and base.coefficient:
+            return base ** int(power) if base.is_exponential or power < 0 else self._opaque(expr)
+        if not base.is_exponential or self._is_signed(base):
+            return self._opaque(expr)
+        flat, stable = self._writer.split(base), self.stable(exponent)
+        if power is None:
+            atom = mul(stable, written(self._writer.absorbed(flat.exponent)))
+            if self._writer.is_bounded(flat.exponent):
+                self._writer.tame.add(atom)
+            raised = Form(exponent=unit(atom))
+        else:
+            raised = self._exp(flat.exponent * power)
+        weight = weight_of(flat)
+        rest = (
+            call("length", weight)
+            if isinstance(expr, Call) and expr.name == "length"
+            else Pow(weight, stable)
+        )
+        return raised * Form(weights=unit(rest, weight != ONE))
+
+    def _total(self, expr: Over, body: Form) -> Form:
+        if self._is_signed(body) or (self._is_weighted(body) and self._is_bounded(body)):
+            return self._opaque(expr)
+        flat, indices = self._narrowed(self._writer.split(body)), expr.indices
+        if all(atom.free.isdisjoint(indices) for atom in flat.exponent):
+            total = canonical(replace(expr, body=weight_of(flat)))
+            return Form(weights=unit(total), exponent=flat.exponent)
+        inside = flat.weights.only(lambda weight: not weight.free.isdisjoint(indices))
+        outside = Form(flat.coefficient, flat.weights - inside)
+        if expr.name == "mean":
+            outside *= Form(weights=unit(mul(*dims(indices)), -1))
+        if inside:
+            return outside * self._writer.weighted_sum(indices, Form(weights=inside), flat.exponent)
+        return outside * Form(exponent=self._writer.logsumexp(indices, flat.exponent))
+
+    def _narrowed(self, flat: Form) -> Form:
+        """With its bounded exponentials as weights, if the whole exponent would be an outer sum."""
+        exponent = self._writer.absorbed(flat.exponent)
+        bounded = exponent.only(lambda atom: self._writer.is_bounded(unit(atom, exponent[atom])))
+        free = frozenset().union(*(atom.free for atom in exponent))
+        if not bounded or bounded == exponent or any(atom.free == free for atom in exponent):
+            return flat
+        weight = self._writer.value(Form(exponent=bounded))
+        return Form(flat.coefficient, flat.weights + unit(weight), exponent - bounded)
+
+    def _sum(self, expr: Add, terms: Sequence[Expr]) -> Form:
+        if (choice := self._distributed(terms)) is not None:
+            return self.form(choice)
+        forms = [self.form(term) for term in terms]
+        exact = combined(forms, _opened)
+        if exact and (exact[1] or self._is_complement(exact[0])):
+            return exact[0]
+        # A plain term beside bounded ones, as in p + 1e-9, keeps the sum in range by itself.
+        is_floored = not all(form.is_exponential for form in forms)
+        if all(map(self._is_bounded, forms)) and (is_floored or any(map(self._is_signed, forms))):
+            return self._opaque(expr)
+        if exact:
+            return exact[0]
+        flats = map(self._writer.split, forms)
+        return factored(Vector((Term(flat.weights, flat.exponent), flat.coefficient) for flat in flats))
+
+    def _is_complement(self, form: Form) -> bool:
+        flat = self._writer.split(form)
+        return not self._writer.complements.isdisjoint(flat.exponent)
+
+    def _distributed(self, terms: Sequence[Expr]) -> Expr | None:
+        """`1 - (a if c else b)` as a choice between two differences."""
+        match terms:
+            case (Num() as one, Neg(inner)):
+                while isinstance(inner, Ref) and inner.name in self._exponential:
+                    inner = self._exponential[inner.name].at(inner.subs)
+                if isinstance(inner, Where):
+                    return Where(inner.test, Add((one, neg(inner.then))), Add((one, neg(inner.otherwise))))
+        return None
+
+    def _choice(self, expr: Where) -> Form:
+        forms = self.form(expr.then), self.form(expr.otherwise)
+        if forms[0] == forms[1]:
+            return forms[0]
+        is_plain = [not form.is_exponential and bool(form.weights) for form in forms]
+        if any(is_plain) or any(map(self._is_signed, forms)) or not any(f.is_exponential for f in forms):
+            return self._opaque(expr)
+        test, flats = self.stable(expr.test), [self._writer.split(form) for form in forms]
+        if not flats[1].coefficient and not flats[0].weights:
+            return flats[0] * Form(weights=unit(test))
+        then, otherwise = map(weight_of, flats)
+        weights = unit(
+            Where(test, then, otherwise) if then != otherwise else then, {then, otherwise} != {ONE}
+        )
+        powers = [written(self._writer.absorbed(flat.exponent)) for flat in flats]
+        atom = Where(test, *powers)
+        if all(map(self._is_bounded, flats)):
+            self._writer.tame.add(atom)
+        return Form(weights=weights, exponent=unit(atom))
+
+    def _linear(self, expr: Expr) -> Linear:
+        writer = self._writer
+        match expr:
+            case Num(value):
+                return unit(ONE, value)
+            case Ref(name, subs) if name in self._logarithmic:
+                return self.linear(self._logarithmic[name].at(subs))
+            case Add(terms):
+                return self._smoothed(Vector(item for term in terms for item in self.linear(term).items()))
+            case Neg() | Mul() | Div():
+                product = Product().times(expr)
+                if len(product.top) == 1 and not product.bottom:
+                    return self.linear(product.top[0]) * product.coefficient
+                top, bottom = (
+                    sorted(part, key=lambda e: sorted(e.names)) for part in (product.top, product.bottom)
+                )
+                return unit(self.stable(div(mul(*top), mul(*bottom))), product.coefficient)
+            case Call("log", (Num(value),)) if value > 0:
+                return log_number(value)
+            case Call("log", (argument,)) if self.form(argument).is_exponential:
+                return writer.logarithm(self.form(argument))
+            case Call("softplus", (argument,)):
+                return writer.softplus(self.linear(argument))
+            case Over("logsumexp" | "log_softmax", indices, body):
+                total = writer.logsumexp(indices, self.linear(body))
+                if expr.name == "logsumexp":
+                    return total
+                return self.linear(substitute(body, dict(zip(indices, expr.at, strict=True)))) - total
+        return unit(self.stable(expr))
+
+    def _smoothed(self, linear: Linear) -> Linear:
+        """`linear` without its kinks if they cancel, as in `max(z, 0) + log(1 + exp(-abs(z)))`."""
+        if not any(isinstance(atom, Call) and atom in self._writer.arguments for atom in linear):
+            return linear
+        smooth: Linear = Vector()
+        for atom, amount in linear.items():
+            smooth += self._in_absolutes(atom) * amount
+        has_kink = any(isinstance(atom, Call) and atom.name == "abs" for atom in smooth)
+        return linear if has_kink else smooth
+
+    def _in_absolutes(self, atom: Expr) -> Linear:
+        match atom:
+            case Call("abs", (arg,)):
+                return _absolute(self.linear(arg))
+            case Call("relu", (arg,)):
+                return self._in_absolutes(call("max", arg, ZERO))
+            case Call("max" | "min" as name, args):
+                left, right = map(self.linear, args)
+                return (left + right + _absolute(left - right) * (1 if name == "max" else -1)) * _HALF
+            case Call("softplus"):
+                match list(self._writer.arguments.get(atom, {}).items()):
+                    case [(Call("abs", (arg,)), amount)]:
+                        inner = self.linear(arg) * amount
+                        return self._writer.softplus(inner) + (_absolute(inner) - inner) * _HALF
+        return unit(atom)
+
+
+def _absolute(linear: Linear) -> Linear:
+    scale = max(map(abs, linear.values()), default=Fraction(1))
+    return unit(call("abs", written(linear * ((-1 if is_negative(linear) else 1) / scale))), scale)
+
+
+def _is_small_whole(amount: Fraction) -> bool:
+    return amount.denominator == 1 and abs(amount) <= MAX_POWER
+
+
+def _opened(weight: Expr) -> Linear:
+    """A weight such as `1 - y` as a sum. Others stay whole: `x - mu` may be far smaller than `x`."""
+    match weight:
+        case Add((Num(value), Neg(rest)) | (Neg(rest), Num(value))):
+            return Vector([(ONE, value), (rest, -1)])
+    return unit(weight)

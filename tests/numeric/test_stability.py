@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+from tests.numeric.common import compiled
+from tests.numeric.spellings import SPELLINGS
+from tests.support.checks import EXAMPLES
+from tests.support.reference import Reference, mp
+
+
+def extremes(size):
+    return {
+        "z": np.array([-size, size, 0, 40.0, -0.7]),
+        "y": np.array([1, 0, 1, 1, 0.0]),
+        "g": np.array(0.5),
+        "Z": np.array([[size, -size, 0], [-size, size, size - 3]]),
+        "Y": np.array([[0, 1, 0], [0.5, 0, 0.5]]),
+        "t": np.array([1, 1]),
+    }
+
+
+@pytest.mark.parametrize("text", SPELLINGS, ids=lambda text: text.partition("g: data\n")[2])
+def test_any_spelling_is_accurate_past_the_range_of_exp(text):
+    f = compiled(text)
+    (name,) = f.wrt
+    reference = Reference(text, sizes={"N": 5} if name == "z" else {"N": 2, "C": 3})
+    reference.inputs = {key: extremes(750.0)[key] for key in f.inputs}
+    with mp.workdps(750):
+        expected = float(reference.loss(reference.inputs)), reference.gradient(name)
+    value, grads = f(**reference.inputs)
+    np.testing.assert_allclose(value, expected[0], rtol=1e-11, atol=1e-12, equal_nan=False)
+    np.testing.assert_allclose(grads[name], expected[1], rtol=1e-11, atol=1e-12, equal_nan=False)
+
+    inputs = {key: extremes(10_000.0)[key] for key in f.inputs}
+    with np.errstate(all="raise"):
+        value, grads = f(**inputs)
+        product = f.hvp({name: np.ones_like(inputs[name])}, **inputs)
+    assert all(np.isfinite(array).all() for array in (value, grads[name], product[name]))
+
+
+def test_logits_of_ten_thousand():
+    f = compiled(EXAMPLES["logistic"])
+    assert f(x=1, y=0, w=10_000, b=0) == (10_000, {"w": 1, "b": 1})
+    assert f(x=1, y=1, w=10_000, b=0) == (0, {"w": 0, "b": 0})
+
+
+@pytest.mark.parametrize(
+    ("formula", "z", "value", "slope"),
+    [
+        ("1 - sigmoid(z)", 50, np.exp(-50), -np.exp(-50)),
+        ("-log(1 / (1 + exp(-z)))", 50, np.exp(-50), -np.exp(-50)),
+        ("log(cosh(z))", 1e-9, 5e-19, 1e-9),
+        ("log(1 + z)", 1e-20, 1e-20, 1),
+        ("exp(z) - 1", 1e-20, 1e-20, 1),
+    ],
+)
+def test_small_results_keep_their_digits(formula, z, value, slope):
+    got, grads = compiled(f"z: param\nL = {formula}")(z)
+    np.testing.assert_allclose([got, grads["z"]], [value, slope], rtol=1e-14)
+
+
+def test_zero_times_the_logarithm_of_zero():
+    value, grads = compiled(EXAMPLES["distillation"])(p=[0, 1], T=1, z=[0, 0])
+    np.testing.assert_allclose([value, *grads["z"]], [np.log(2), 0.5, -0.5])
+    value, grads = compiled("y: data[N]\np: param[N]\nl = log(p)\nL = -sum(y * l + (1 - y) * log(1 - p))")(
+        [0, 1], [0, 1]
+    )
+    assert (value, list(grads["p"])) == (0, [1, -1])
+    value, grads = compiled("p: param[N]\nH = -sum(p * log(p))")([0, 1])
+    assert (value, list(grads["p"])) == (0, [np.inf, -1])
+    assert compiled("y: data\np: param\nL = y * log(p)")(1, 0)[0] == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("definitions", "slopes"),
+    [
+        ("L = sum(log(x) if x > 0 else x)", [1, 1, 0.25]),
+        ("a = sqrt(x)\nb = 2 * a\nL = sum(b if x > 0 else 0)", [0, 0, 0.5]),
+        ("a = 1 / x\nL = sum(a[n] for n in N if x[n] != 0)", [-1, 0, -1 / 16]),
+        ("L = sum(0 if x <= 0 else x**1.5)", [0, 0, 3]),
+        ("L = sum(x if x > -5 else exp(1000 * x))", [1, 1, 1]),
+        ("L = sum((x > 0) * log(x))", [0, 0, 0.25]),
+    ],
+)
+def test_a_branch_that_is_not_taken_does_no_harm(definitions, slopes):
+    value, grads = compiled(f"x: param[N]\n{definitions}")([-1, 0, 4])
+    assert np.isfinite(value)
+    np.testing.assert_allclose(grads["x"], slopes)
+
+
+def test_missing_values_behind_a_condition():
+    f = compiled("seen: data[N]\ny: data[N]\nw: param\ne = (w - y) ** 2\nL = sum(e if seen else 0)")
+    assert f([1, 0], [3, np.nan], 1) == (4, {"w": -4})
+
+
+def test_a_norm_at_zero():
+    f = compiled("w: param[N]\nd = norm(w)\nL = d**2 + 3 * d + sqrt(sum(w**2))")
+    assert list(f([0, 0])[1]["w"]) == [0, 0]
+    np.testing.assert_array_equal(f.hessian("w", [0, 0]), 2 * np.eye(2))
