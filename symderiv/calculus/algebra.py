@@ -205,7 +205,9 @@ class Algebra:
         """`poly` as one term: its common factor times a group. Proportional groups are the same atom."""
         if len(poly) == 1:
             return next(iter(poly.items()))
-        shared = P.common(poly)
+        # u**a stays in the bracket with any 1/u, since together they have a value at 0.
+        below = {atom for monomial in poly for atom, exponent in monomial if exponent < 0}
+        shared = tuple(pair for pair in P.common(poly) if self.atoms[pair[0]].base not in below)
         inner = P.scaled(poly, 1, P.raised(shared, -1))
         shift, scale = self._unit(inner)
         key = "group", P.frozen(P.scaled(inner, 1 / scale, P.raised(shift, -1)))
@@ -263,8 +265,8 @@ class Algebra:
         return self._plain((call.name, *map(self._key, call.args)), call, function.positive)
 
     def _array_call(self, call: Over) -> Poly:
-        body = rebind(call, fresh(dims(call.indices), call.free)).body
-        key = call.name, dims(call.indices), self._key(body), call.at
+        standard = rebind(call, fresh(dims(call.indices), call.free))
+        key = call.name, standard.indices, self._key(standard.body), call.at
         return self._plain(key, call, ARRAY_FUNCTIONS[call.name].positive)
 
     def _condition(self, expr: Compare | Delta | Logic) -> Poly:

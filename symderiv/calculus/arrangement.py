@@ -19,6 +19,7 @@ from symderiv.model.expr import (
     Add,
     Call,
     Compare,
+    Const,
     Derivative,
     Expr,
     Neg,
@@ -30,6 +31,7 @@ from symderiv.model.expr import (
     mul,
     num,
 )
+from symderiv.model.functions import FUNCTIONS
 from symderiv.model.indices import dims, fresh
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
@@ -211,14 +213,27 @@ class Arranger:
     def _ordered(self, factors: Sequence[Expr]) -> list[Expr]:
         """Numbers and sizes first, sums last, and between them the order of the source."""
 
-        def place(factor: Expr) -> tuple[int, int, int]:
+        indexed = any(factor.free for factor in factors)
+
+        def place(factor: Expr) -> tuple[int, int, bool]:
             core = factor.base if isinstance(factor, Pow) else factor
-            kind = 0 if isinstance(core, Num) else 1 if isinstance(core, Size) else 2
-            kind += isinstance(core, Over) and core.name in ("sum", "mean")
-            rank = (max if isinstance(core, Add) else min)(
-                (self._rank.get(name, len(self._rank)) for name in factor.names), default=-1
-            )
-            return kind, rank, isinstance(core, Add) + 2 * (isinstance(core, Call) and core.name == "log")
+            ranks = [self._rank.get(name, len(self._rank)) for name in factor.names]
+            match core:
+                case Num():
+                    return 0, 0, False
+                case Size() | Const():
+                    return 1, 0, False
+                case Ref(_, ()) if indexed and core is factor:
+                    kind = 2
+                case Over("sum" | "mean"):
+                    kind = 5
+                case Call(name) if (
+                    FUNCTIONS[name].latex.startswith("\\") and "#" not in FUNCTIONS[name].latex
+                ):
+                    kind = 4  # an operator such as log reaches to its right
+                case _:
+                    kind = 3
+            return kind, (max if isinstance(core, Add) else min)(ranks, default=-1), isinstance(core, Add)
 
         return sorted(factors, key=place)
 

@@ -21,6 +21,8 @@ from symderiv.model.expr import (
 OPERATION = 10
 """The cost of one operator or call. Smaller amounts settle ties."""
 
+_STACKED = 6
+
 
 @lru_cache(maxsize=1 << 14)
 def cost(expr: Expr) -> int:
@@ -40,7 +42,7 @@ def cost(expr: Expr) -> int:
                 + sum(isinstance(p, Div | Neg) for p in parts)
             )
         case Div(top, bottom):
-            return OPERATION + cost(top) + cost(bottom) + isinstance(top, Div) + isinstance(bottom, Div)
+            return OPERATION + cost(top) + cost(bottom) + _STACKED * (_has_bar(top) + _has_bar(bottom))
         case Transpose(arg):
             return 1 + cost(arg)
         case Over("sum" | "mean", indices, body):
@@ -55,6 +57,10 @@ def factors(expr: Expr) -> list[Expr]:
     if isinstance(expr, Mul | Div | Neg):
         return [factor for child in expr.children for factor in factors(child)]
     return [expr]
+
+
+def _has_bar(expr: Expr) -> bool:
+    return isinstance(expr, Div) or (isinstance(expr, Add | Mul | Neg) and any(map(_has_bar, expr.children)))
 
 
 def _outgrows(expr: Expr) -> bool:

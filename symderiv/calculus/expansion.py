@@ -15,6 +15,7 @@ Rule = Callable[[int, Exponent], Poly | None]
 """What an atom raised to an exponent equals, or None if the rule does not apply."""
 
 _MAX_POWER = 6
+_MAX_ROUNDS = 3
 _MAX_TERMS = 64
 
 
@@ -25,11 +26,11 @@ class Expansion:
 
     def expanded(self, poly: Poly) -> Poly:
         """`poly` with its brackets multiplied out, also under sums, and with denominators cancelled."""
-        terms = [self._term(monomial, coefficient) for monomial, coefficient in poly.items()]
-        result = P.plus(*terms)
-        if result != poly and any(self._power(*pair) != P.single(*pair) for m in result for pair in m):
-            return self.expanded(result)
-        return self._cancelled(P.plus(*(self._absorbed(*term) for term in result.items())))
+        for _ in range(_MAX_ROUNDS):  # a round may uncover brackets, as when two roots multiply
+            poly = P.plus(*(self._term(monomial, coefficient) for monomial, coefficient in poly.items()))
+            if all(self._power(*pair) == P.single(*pair) for monomial in poly for pair in monomial):
+                break
+        return self._cancelled(P.plus(*(self._absorbed(*term) for term in poly.items())))
 
     def _term(self, monomial: Monomial, coefficient: Fraction) -> Poly:
         result = P.constant(coefficient)
@@ -41,6 +42,7 @@ class Expansion:
 
     def _power(self, number: int, exponent: Exponent) -> Poly:
         if (number, exponent) not in self._powers:
+            self._powers[number, exponent] = P.single(number, exponent)  # stands if it comes up again inside
             self._powers[number, exponent] = self._expand_power(number, exponent)
         return self._powers[number, exponent]
 

@@ -108,7 +108,14 @@ class Folding:
     def _rule(self, relation: Relation, pattern: int, used: list[_Solution]) -> Rule:
         family = _family(self.algebra, pattern)
 
+        atoms = self.algebra.atoms
+        others = [a for a in all_atoms(self.algebra, self.algebra.normal(relation.right)) if a != pattern]
+        # The sum that normalises a softmax is part of the solution, and not to be rewritten itself.
+        kept = {canonical(atoms[a].tree)[1] for a in others if atoms[a].kind == "sum"}
+
         def rule(atom: int, exponent: Exponent) -> Poly | None:
+            if atoms[atom].kind == "sum" and exponent < 0 and canonical(atoms[atom].tree)[1] in kept:
+                return P.single(atom, exponent)
             if _family(self.algebra, atom) != family:
                 return None
             key = relation, pattern, atom
@@ -146,7 +153,8 @@ class Folding:
             right = whole
 
         def is_hidden(poly: Poly) -> bool:
-            return any(a != atom and atom in all_atoms(algebra, P.single(a)) for a in P.atoms_of(poly))
+            brackets = [algebra.atoms[a].inner for a in P.atoms_of(poly) if algebra.atoms[a].kind == "group"]
+            return any(atom in P.atoms_of(inner) or is_hidden(inner) for inner in brackets)
 
         equation = P.minus(right, left)
         if is_hidden(equation) or atom not in P.atoms_of(equation):

@@ -35,7 +35,9 @@ def _lemma(program: Model, use: Call | Over) -> Lemma:
     name = next((letter for letter in "uvxz" if letter not in program.taken), unused_name("u", program.taken))
     letters = replace(program.letters, reserved=program.taken | {name})
     shape = dims(use.indices[:1]) if isinstance(use, Over) else ()
-    column, row, inner = (letters.pick(shape * 3)[n : n + 1] for n in range(3))
+    picked = letters.pick(shape * 3)
+    pair = tuple(sorted(picked[:2], key=lambda index: index.name))
+    row, column, inner = pair[:1], pair[1:], picked[2:]
     call: Call | Over = Call(use.name, (Ref(name),))
     if isinstance(use, Over):
         call = Over(use.name, inner, Ref(name, inner), row if use.at else ())

@@ -9,7 +9,7 @@ from itertools import count
 from symderiv.calculus.products import fraction_parts
 from symderiv.model.expr import Add, Div, Expr, Index, Mul, Neg, Over, Ref, Where, div, mul, neg
 from symderiv.model.functions import ARRAY_FUNCTIONS
-from symderiv.model.indices import canonical, dims
+from symderiv.model.indices import canonical, dims, subscripts
 from symderiv.model.structure import Definition, Model
 
 _LONG = 40
@@ -56,12 +56,18 @@ class _Namer:
             case Add() | Neg():
                 return expr
             case Mul(factors):
-                return Mul(tuple(self._argument(f) if in_sum and isinstance(f, Add) else f for f in factors))
+                return Mul(
+                    tuple(
+                        self._argument(f) if f.size > _LONG or (in_sum and isinstance(f, Add)) else f
+                        for f in factors
+                    )
+                )
             case Div(top, bottom):
                 return Div(top, self._argument(bottom) if expr.free else bottom)
             case Over(name, _, body) if not is_sum:
                 if not isinstance(body, Ref) and not self.varying.isdisjoint(body.names):
-                    expr = replace(expr, body=self._name(body))
+                    if body.free.issuperset(expr.indices):
+                        expr = replace(expr, body=self._name(body, expr))
                 is_loss = self.current.name == self.program.output and not self.current.shape
                 is_layer = not ARRAY_FUNCTIONS[name].reduces and ARRAY_FUNCTIONS[name].axes != "matrix"
                 plain = all(isinstance(p, Index) for p in expr.at) and expr.free.issuperset(expr.at)
@@ -74,10 +80,13 @@ class _Namer:
         negative, body = _signless(expr)
         return neg(self._name(body)) if negative else self._name(body)
 
-    def _name(self, expr: Expr) -> Expr:
+    def _name(self, expr: Expr, call: Over | None = None) -> Expr:
+        """A use of a name for `expr`, which may be the argument of the array function `call`."""
         indices, form = canonical(expr)
+        if not expr.free <= subscripts(expr):
+            return expr
         if form not in self.named:
-            axes = self._axes(expr, indices)
+            axes = self._axes(indices, call)
             name = next(self.names)
             name = name.capitalize() if len(axes) > 1 else name
             self.named[form] = name, [indices.index(axis) for axis in axes]
@@ -86,10 +95,15 @@ class _Namer:
         name, order = self.named[form]
         return Ref(name, tuple(indices[place] for place in order))
 
-    def _axes(self, expr: Expr, indices: tuple[Index, ...]) -> tuple[Index, ...]:
-        """The indices in the order of the definition that they come from, or else of their appearance."""
-        own = self.current.indices
-        return tuple(i for i in own if i in indices) if set(indices) <= set(own) else indices
+    def _axes(self, indices: tuple[Index, ...], call: Over | None) -> tuple[Index, ...]:
+        """The indices in the order of the left side or the sum that has them all, or else as they appear."""
+        stands_for = dict(zip(call.at, call.indices, strict=False)) if call else {}
+        binders = [part.indices for part in self.current.body.walk() if isinstance(part, Over)]
+        for listed in [self.current.indices, *binders]:
+            order = [*(stands_for.get(index, index) for index in listed), *(call.indices if call else ())]
+            if set(indices) <= set(order):
+                return tuple(sorted(indices, key=order.index))
+        return indices
 
 
 def _signless(expr: Expr) -> tuple[bool, Expr]:

@@ -13,7 +13,7 @@ from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Stage
 from symderiv.calculus.trail import Trail
 from symderiv.model.expr import ZERO, Add, Derivative, Expr, Index, Mul, Over, Ref, add, mul, total
-from symderiv.model.indices import dims, replace_refs
+from symderiv.model.indices import dims, replace_refs, subscripts
 from symderiv.model.structure import Definition, Model, unused_name
 
 _MAX_INLINED = 6
@@ -121,10 +121,7 @@ class _Sweep:
         terms = []
         for user in reversed(users):
             subs, summed = self._reach(user, entry)
-            others = (user.body.names & self.varying) - {entry.name}
-            slope = Derivative(
-                Ref(user.name, subs), entry, any(self._leads_to(entry.name, o) for o in others)
-            )
+            slope = self._slope(user, subs, entry)
             local += local_chains(self.simplifier, slope, user.at(subs), self.explain)
             values[slope] = local[-1].result
             outer = [Ref(self.gradients[user.name], subs)] if user.name in self.gradients else []
@@ -140,9 +137,21 @@ class _Sweep:
         )
         return local, trail.chain
 
+    def _slope(self, user: Definition, subs: tuple[Expr, ...], entry: Ref) -> Derivative:
+        """How to write the direct derivative of `user`, so that it is not taken for the total one."""
+
+        def is_total(expr: Expr) -> bool:
+            return not any(self._leads_to(entry.name, other) for other in expr.names & self.varying)
+
+        if user.name == self.program.output and not subs and isinstance(user.body, Add):
+            terms = add(*(term for term in user.body.terms if entry.name in term.names))
+            if is_total(terms) and not is_total(user.body):
+                return Derivative(terms, entry)
+        return Derivative(Ref(user.name, subs), entry, direct=not is_total(user.body))
+
     def _leads_to(self, name: str, other: str) -> bool:
         """Whether the definition `other` depends on `name`."""
-        if not self.explain:
+        if not self.explain or other == name:
             return False
         order = self.order
         pending, seen = [other], {other}
@@ -224,9 +233,10 @@ class _Sweep:
 
 def _is_degenerate(definition: Definition) -> bool:
     """Whether a gradient is not worth a name: it costs nothing, or no array in it has one of its indices."""
-    subscripts = {sub for part in definition.body.walk() if isinstance(part, Ref) for sub in part.subs}
     is_short = cost(definition.body) <= _MAX_INLINED_COST // 4
-    return not cost(definition.body) or (is_short and not subscripts.issuperset(definition.indices))
+    return not cost(definition.body) or (
+        is_short and not subscripts(definition.body).issuperset(definition.indices)
+    )
 
 
 def _uses(

@@ -10,7 +10,7 @@ from itertools import count
 from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.matrix import array_form
 from symderiv.model.expr import ZERO, Add, Call, Delta, Expr, Index, Mul, Over, Pow, Ref, Where
-from symderiv.model.indices import canonical, dims
+from symderiv.model.indices import canonical, dims, subscripts
 from symderiv.model.structure import Definition, Model
 
 _WORTH_A_NAME = 2 * OPERATION
@@ -43,13 +43,11 @@ def _is_plain(definition: Definition) -> bool:
 
 def _ranged(body: Expr, indices: tuple[Index, ...], full: Model, is_output: bool) -> Expr:
     """`body`, plus a term of 0 for any index that subscripts no array, and so would have no range."""
-    known = {
-        sub
-        for part in body.walk()
-        for sub in (part.subs if isinstance(part, Ref) else getattr(part, "at", ()))
-    }
+    known = set(subscripts(body))
     for part in body.walk() if is_output else ():
-        if isinstance(part, Delta) and any(isinstance(side, Ref) or side in known for side in part.children):
+        if isinstance(part, Delta) and any(
+            isinstance(side, Ref) or side.free & known for side in part.children
+        ):
             known.update(part.children)
     missing = [index for index in indices if index not in known]
     while missing:
@@ -111,6 +109,5 @@ def _parts(expr: Expr) -> Iterator[Expr]:
 
 
 def _can_be_named(expr: Expr) -> bool:
-    subscripts = {sub for part in expr.walk() if isinstance(part, Ref) for sub in part.subs}
     is_value = isinstance(expr, Add | Call | Over | Pow | Mul)
-    return is_value and cost(expr) >= _WORTH_A_NAME and expr.size <= 200 and expr.free <= subscripts
+    return is_value and cost(expr) >= _WORTH_A_NAME and expr.size <= 200 and expr.free <= subscripts(expr)

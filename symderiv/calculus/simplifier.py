@@ -10,12 +10,12 @@ from symderiv.calculus.algebra import Algebra, Exhausted
 from symderiv.calculus.arrangement import Arranger
 from symderiv.calculus.cost import cost
 from symderiv.calculus.expansion import Expansion
-from symderiv.calculus.facts import Facts
+from symderiv.calculus.facts import Facts, unfolded
 from symderiv.calculus.factoring import factored
 from symderiv.calculus.folding import Folding, Relation
 from symderiv.calculus.polynomials import Poly
 from symderiv.calculus.steps import Reason
-from symderiv.model.expr import Add, Delta, Div, Expr, Over, Ref
+from symderiv.model.expr import Expr, Over, Ref
 from symderiv.model.structure import Assumption, Definition
 
 BUDGET = 60_000
@@ -23,6 +23,9 @@ BUDGET = 60_000
 
 _MAX_RELATION = 60
 _MAX_RELATIONS = 10
+_MAX_MISSING = 1
+_MAX_REWRITES = 12
+_MAX_WRITTEN_OUT = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Rewrite:
     rule: str
     result: Expr
     reason: Reason
+    """Empty for plain algebra."""
     uses: tuple[Assumption, ...] = ()
 
 
@@ -44,17 +48,26 @@ class Simplifier:
         self._folding = Folding(self.expansion)
         self._facts = Facts(self.expansion, definitions, assumptions)
         self._relations: dict[str, list[Relation]] = {}
+        self._element_wise: dict[str, Definition] = {}
         self._known: dict[Expr, list[Rewrite]] = {}
         for definition in definitions:
             self.learn(definition)
 
     def learn(self, definition: Definition) -> None:
-        """Let later expressions be folded by `definition`."""
-        if cost(definition.body) and definition.body.size <= _MAX_RELATION:
-            reason = ("by the definition of ", Ref(definition.name))
-            relation = Relation(definition.indices, definition.left, definition.body, "fold", reason)
-            for name in definition.body.names:
+        """Let later expressions be folded by `definition`, also with its short predecessors written out."""
+        reason = ("by the definition of ", Ref(definition.name))
+        body = definition.body
+        for _ in range(_MAX_WRITTEN_OUT):
+            if not cost(body) or body.size > _MAX_RELATION:
+                break
+            relation = Relation(definition.indices, definition.left, body, "fold", reason)
+            for name in body.names:
                 self._relations.setdefault(name, []).append(relation)
+            if len(body.names) > 1 or not (earlier := self._element_wise.get(min(body.names, default=""))):
+                break
+            body = unfolded(body, earlier)
+        if len(definition.body.names) == 1 and not any(isinstance(p, Over) for p in definition.body.walk()):
+            self._element_wise[definition.name] = definition
 
     def tidied(self, expr: Expr) -> Expr:
         """`expr` with like terms and factors collected, and its brackets kept."""
@@ -79,23 +92,24 @@ class Simplifier:
         arranger = Arranger(self.expansion, expr)
         tidy = arranger.arranged(self.algebra.normal(expr))
         if cost(tidy) < cost(expr):
-            yield Rewrite("simplify", tidy, _described(expr, tidy))
+            yield Rewrite("simplify", tidy, ())
             expr = tidy
-        # A short cut is taken as soon as it is found, so that it stands even if the budget then runs out.
-        while cost(expr) and (rewrite := self._best(expr, arranger)):
+        for _ in range(_MAX_REWRITES):
+            if not cost(expr) or not (rewrite := self._best(expr, arranger)):
+                return
             yield rewrite
             expr = rewrite.result
 
     def _best(self, expr: Expr, arranger: Arranger) -> Rewrite | None:
-        best = None
-        try:
+        best, shortest = None, cost(expr)
+        with suppress(Exhausted):  # the best so far stands
             for rewrite in self._options(expr, arranger):
-                if cost(rewrite.result) < cost(best.result if best else expr) + (rewrite.rule == "symmetry"):
-                    best = rewrite
+                # A fact is worth using even where it saves nothing yet, since the next one then may.
+                is_fact = best is None and rewrite.result != expr and rewrite.rule not in ("simplify", "fold")
+                if cost(rewrite.result) < shortest + is_fact:
+                    best, shortest = rewrite, cost(rewrite.result)
                     if rewrite.rule == "simplify":
                         break
-        except Exhausted:
-            pass
         return best
 
     def _options(self, expr: Expr, arranger: Arranger) -> Iterator[Rewrite]:
@@ -110,7 +124,7 @@ class Simplifier:
                 yield Rewrite(relation.rule, arranger.arranged(folded), relation.reason, relation.uses)
         expanded = self.expansion.expanded(poly)
         plain = arranger.multiplied_out(poly)
-        yield Rewrite("simplify", plain, _described(expr, plain))
+        yield Rewrite("simplify", plain, ())
         if (diagonal := self.expansion.on_diagonals(expanded)) != expanded:
             yield Rewrite("simplify", shortest(diagonal), ("where a delta is 1, its two indices are equal",))
         for form in [poly, expanded][: 1 + (expanded != poly)]:
@@ -132,26 +146,3 @@ class Simplifier:
         )
         ranked = sorted(found, key=lambda relation: len(relation.right.names - expr.names))
         return [r for r in ranked if len(r.right.names - expr.names) <= _MAX_MISSING][:_MAX_RELATIONS]
-
-
-_MAX_MISSING = 1
-
-
-def _described(before: Expr, after: Expr) -> Reason:
-    """What plain algebra did, judged by what changed."""
-
-    def count(expr: Expr, kind: type) -> int:
-        return sum(isinstance(part, kind) for part in expr.walk())
-
-    def summands(expr: Expr) -> int:
-        return sum(p.body.size for p in expr.walk() if isinstance(p, Over) and p.name in ("sum", "mean"))
-
-    if count(after, Div) < count(before, Div):
-        over_one = isinstance(after, Div) and isinstance(after.top, Add) and after.names == before.names
-        fractions = any(isinstance(p, Add) and count(p, Div) > 1 for p in before.walk())
-        return ("put over a common denominator",) if over_one and fractions else ("cancel",)
-    if count(after, Delta) < count(before, Delta) and count(after, Over) < count(before, Over):
-        return ("a delta keeps one term of the sum",)
-    if 0 < summands(after) < summands(before) and count(after, Ref) == count(before, Ref):
-        return ("take constant factors out of the sum",)
-    return ("simplify",)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from symderiv.calculus.cost import cost
+from symderiv.calculus.cost import cost, factors
 from symderiv.calculus.deltas import by_pattern, collapsed, settled
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Reason, Step
@@ -15,11 +15,14 @@ from symderiv.model.expr import (
     Compare,
     Delta,
     Derivative,
+    Div,
     Expr,
     Index,
     Logic,
     Neg,
     Over,
+    Ref,
+    Size,
     add,
     neg,
 )
@@ -48,10 +51,19 @@ class Trail:
 
     def simplify(self) -> None:
         self.to("delta", collapsed(self.last), ("a delta keeps one term of the sum",))
+        pending = None  # plain algebra, which is one step however many rewrites it took
         for rewrite in self.simplifier.rewrites(self.last):
-            if rewrite.rule == "simplify" and self.steps and self.steps[-1].reason == rewrite.reason:
-                self.last = self.steps.pop().before
+            if not rewrite.reason:
+                pending = rewrite.result
+                continue
+            if pending and not _is_cosmetic(self.last, pending):
+                self.to("simplify", pending, _described(self.last, pending))
             self.to(rewrite.rule, rewrite.result, rewrite.reason, rewrite.uses)
+            pending = None
+        if pending and _is_cosmetic(self.last, pending) and self.steps:
+            self.steps[-1], self.last = replace(self.steps[-1], after=pending), pending
+        elif pending:
+            self.to("simplify", pending, _described(self.last, pending))
 
     def substitute(self, fill: Fill, by_cases: bool) -> None:
         """Fill in the derivatives and simplify; with `by_cases`, a sum over a Jacobian's row case by case."""
@@ -72,9 +84,9 @@ class Trail:
         for part in whole.walk():
             if isinstance(part, Over) and part.name == "sum" and len(part.indices) == 1:
                 pending = [p for p in part.body.walk() if isinstance(p, Derivative)]
-                if len(pending) == 1 and (delta := diagonal(fill(pending[0]))):
-                    if part.indices[0] in delta.children and delta.free <= whole.free.union(part.indices):
-                        return self._split(part, delta, fill)
+                delta = diagonal(fill(pending[0])) if len(pending) == 1 else None
+                if delta and part.indices[0] in delta.children and diagonal(fill(part.body)):
+                    return self._split(part, delta, fill)
         return None
 
     def _split(self, part: Over, delta: Delta, fill: Fill) -> Trail:
@@ -117,5 +129,40 @@ def diagonal(expr: Expr) -> Delta | None:
 def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
     if expr == old:
         return new
+    if expr == Neg(old) and isinstance(new, Add):
+        return add(*map(neg, new.terms))
     changed = expr.map(lambda child: _replaced(child, old, new))
     return add(*changed.terms) if isinstance(changed, Add) else changed
+
+
+def _count(expr: Expr, kind: type) -> int:
+    return sum(isinstance(part, kind) for part in expr.walk())
+
+
+def _summed(expr: Expr) -> int:
+    """How many variables and sizes stand under sums."""
+    sums = [part for part in expr.walk() if isinstance(part, Over) and part.name in ("sum", "mean")]
+    return sum(_count(part.body, Ref) + _count(part.body, Size) + (part.name == "mean") for part in sums)
+
+
+def _is_cosmetic(before: Expr, after: Expr) -> bool:
+    """Whether only signs, order and fraction bars moved."""
+    return all(_count(before, kind) == _count(after, kind) for kind in (Ref, Add, Over)) and _summed(
+        before
+    ) == _summed(after)
+
+
+def _described(before: Expr, after: Expr) -> Reason:
+    """What plain algebra did, judged by what changed."""
+
+    def divisors(expr: Expr) -> set[frozenset[str]]:
+        bottoms = [part.bottom for part in expr.walk() if isinstance(part, Div)]
+        return {factor.names | {type(factor).__name__} for bottom in bottoms for factor in factors(bottom)}
+
+    if divisors(before) - divisors(after) and _count(after, Ref) < _count(before, Ref):
+        return ("cancel",)
+    if _count(after, Over) == _count(before, Over) and _summed(after) < _summed(before):
+        return ("take constant factors out of the sum",)
+    if _count(after, Div) == 1 and any(isinstance(p, Add) and _count(p, Div) > 1 for p in before.walk()):
+        return ("put over a common denominator",)
+    return ("simplify",)

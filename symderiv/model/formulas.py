@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 from functools import cache
 
-from symderiv.model.expr import Add, Call, Expr, Index, Num, Over, Ref, Shape, Size, mul
+from symderiv.model.expr import Add, Call, Delta, Expr, Index, Num, Over, Ref, Shape, Size, mul
 from symderiv.model.functions import ARRAY_FUNCTIONS, FUNCTIONS
 from symderiv.model.indices import dims, fresh, substitute
 from symderiv.model.lowering import Lowering
@@ -83,8 +83,8 @@ def _about_array(text: str, call: Over, at: tuple[Expr, ...], by: tuple[Expr, ..
                 return replace(call, at=positions(subs))
             case Size():
                 return mul(*shape)
-            case Index():
-                return meaning[expr][0]
+            case Delta(left, right):
+                return mul(*map(Delta, meaning[left], meaning[right]))
             case Over(name, indices, body, own):
                 new = fresh(dims(call.indices), taken)
                 groups = [(index,) for index in new] if is_matrix else [new]
@@ -92,4 +92,8 @@ def _about_array(text: str, call: Over, at: tuple[Expr, ...], by: tuple[Expr, ..
                 return Over(name, new, inside, positions(own))
         return expr.map(lambda child: fill(child, meaning, taken))
 
-    return fill(_formula(text, 1 + is_matrix, len(call.at)), dict(zip(_LETTERS, letters, strict=True)), outer)
+    return fill(
+        _formula(text, 1 + is_matrix, (1 + is_matrix) * bool(call.at)),
+        dict(zip(_LETTERS, letters, strict=True)),
+        outer,
+    )

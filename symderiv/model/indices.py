@@ -9,6 +9,8 @@ from itertools import count
 from symderiv.model.expr import Expr, Index, Over, Ref, Shape, Size
 
 _POOL = "ijklmnpqrstuvabcdefgh"
+_SECOND = "kjl"
+"""For a dimension whose own letter is in use."""
 
 
 def fresh(shape: Shape, avoid: Iterable[Index] = ()) -> tuple[Index, ...]:
@@ -66,6 +68,16 @@ def in_order(expr: Expr) -> tuple[Index, ...]:
     return tuple(dict.fromkeys(i for c in expr.children if c.free for i in in_order(c) if i in expr.free))
 
 
+def subscripts(expr: Expr) -> frozenset[Expr]:
+    """The positions that subscript some array in `expr`. An index among them can take its range from it."""
+    lists = (
+        part.subs if isinstance(part, Ref) else part.at
+        for part in expr.walk()
+        if isinstance(part, Ref | Over)
+    )
+    return frozenset(position for positions in lists for position in positions)
+
+
 def canonical(expr: Expr) -> tuple[tuple[Index, ...], Expr]:
     """The free indices of `expr`, and a form of it that does not depend on the letters of any index."""
 
@@ -91,7 +103,8 @@ class Letters:
         yield from self.preferred.get(dim, ())
         claimed = {letters[0] for letters in self.preferred.values() if letters}
         initial = [dim.name[0].lower()] if isinstance(dim, Size) and dim.name[0].lower() in _POOL else []
-        yield from (letter for letter in [*initial, *_POOL] if letter not in claimed)
+        pool = _SECOND + _POOL if initial or dim in self.preferred else _POOL
+        yield from (letter for letter in [*initial, *pool] if letter not in claimed)
         yield from _POOL
         yield from (f"i_{n}" for n in count(1))
 

@@ -1,0 +1,114 @@
+"""Checks of a derivation against the reference and against numerical derivatives."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import symderiv as sd
+from symderiv.calculus.working import work_out
+from symderiv.model.evaluate import Point
+from symderiv.model.expr import Ref, mul, total
+from symderiv.model.indices import dims, fresh, in_order
+from symderiv.model.loading import example_names, example_text
+from symderiv.model.lowering import Lowering
+from symderiv.model.structure import Definition
+from symderiv.notation.sym import definition_to_sym, to_sym
+from tests.support.reference import activation, mp
+
+EXAMPLES = {name: example_text(name) for name in example_names()}
+FURTHER = {p.stem: p.read_text("utf-8") for p in sorted((Path(__file__).parents[1] / "models").glob("*.sym"))}
+
+
+def backward_text(working):
+    return "\n".join(definition_to_sym(definition, working.full) for definition in working.backward)
+
+
+def assert_close(actual, expected, what=""):
+    actual, expected = np.asarray(actual, dtype=float), np.asarray(expected, dtype=float)
+    assert actual.shape == expected.shape, what
+    np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, err_msg=what, equal_nan=False)
+
+
+def point_for(model, reference, extra=None):
+    inputs = reference.inputs | (extra or {})
+    return Point(
+        model.defined,
+        reference.sizes,
+        lambda name, position: np.asarray(inputs[name])[position].item(),
+        mp,
+        lambda name, order, u: activation(order, u),
+    )
+
+
+def array_of(model, name, point):
+    shape = [point.length(dim) for dim in model.shapes[name]]
+    return np.array([float(point.entry(name, at)) for at in np.ndindex(*shape)]).reshape(shape)
+
+
+def check_backward(text, reference):
+    """What `--format sym` prints is right, by the reference's own reading of it."""
+    working = work_out(sd.parse(text))
+    lines = backward_text(working)
+    values = reference.run(reference.inputs, lines)
+    for name in reference.params:
+        assert_close(values[reference.gradient_name(name)], reference.gradient(name), f"{name} in\n{lines}")
+    return working
+
+
+def check_steps(working, reference):
+    """Every recorded step, array form and result agrees with numerical derivatives."""
+    model = working.full
+    if upstream := working.program.upstream:
+        indices = fresh(upstream.shape)
+        loss = total(indices, mul(Ref(upstream.name, indices), Ref(model.output, indices)))
+        model = replace(model, definitions=(*model.definitions, Definition(working.loss, (), loss, ())))
+    sample = np.array([0.3, -0.8, 1.1, 0.6, -0.2, 0.9])
+    for lemma in working.lemmas:
+        point = point_for(
+            model, reference, {lemma.argument.name: sample if lemma.argument.shape else sample[0]}
+        )
+        _check_chains(point, lemma.chains)
+    point = point_for(model, reference)
+    for stage in working.stages:
+        _check_chains(point, (*stage.local, stage.chain))
+        if stage.matrix is not None:
+            _check_array(point, model, stage.chain.subject, stage.matrix)
+    for result in working.results:
+        _check_equal(point, result.left, [result.index_form])
+        if result.matrix_form is not None:
+            _check_array(point, model, result.left, result.matrix_form)
+        for left, right in result.entries:
+            _check_equal(point, left, [right])
+
+
+def _check_chains(point, chains):
+    for chain in chains:
+        assert [step.before for step in chain.steps[1:]] == [step.after for step in chain.steps[:-1]]
+        _check_equal(point, chain.subject, [step.after for step in chain.steps], chain.given)
+
+
+def _check_array(point, model, subject, array):
+    lowering = Lowering(model.shapes)
+    indices = in_order(subject)
+    assert lowering.shapes.of(array) == dims(indices), to_sym(array)
+    _check_equal(point, subject, [model.letters.spell(lowering.entry(array, indices))])
+
+
+def _check_equal(point, subject, sides, given=None):
+    """Each side equals the subject at the first, the last and a few other values of its indices."""
+    indices = in_order(subject)
+    points = [dict(zip(indices, at, strict=True)) for at in point.positions(dims(indices))]
+    points = [at for at in points if given is None or point.value(given, at)]
+    chosen = {
+        n for n in (*range(0, len(points), len(points) // 2 + 1), 1, len(points) - 1) if 0 <= n < len(points)
+    }
+    expected = {n: point.value(subject, points[n]) for n in chosen}
+    for side in sides:
+        claim = f"{to_sym(subject)} = {to_sym(side)}"
+        assert side.free <= subject.free, claim
+        assert not any(i.name.startswith("#") for p in side.walk() for i in getattr(p, "indices", ())), claim
+        for n, value in expected.items():
+            assert abs(point.value(side, points[n]) - value) <= 1e-10 * (1 + abs(value)), (
+                f"{claim} at {points[n]}"
+            )
