@@ -6,6 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from symderiv.documents.derivation import Derivation as Derivation
+    from symderiv.documents.derivation import derive as derive
+    from symderiv.documents.derivation import document as document
     from symderiv.errors import ModelError as ModelError
     from symderiv.errors import NotSupportedError as NotSupportedError
     from symderiv.errors import SymderivError as SymderivError
@@ -17,10 +20,13 @@ if TYPE_CHECKING:
 
 # Each public name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
+    "Derivation": "documents.derivation",
     "ModelError": "errors",
     "NotSupportedError": "errors",
     "SymderivError": "errors",
     "check_gradient": "numeric.checking",
+    "derive": "documents.derivation",
+    "document": "documents.derivation",
     "example": "model.loading",
     "lambdify": "numeric.compiled",
     "load": "model.loading",

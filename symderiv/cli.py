@@ -7,10 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from symderiv.commands import code, examples
+from symderiv.commands import code, derive, examples
 from symderiv.errors import SymderivError
 
-_COMMANDS = (code, examples)
+_COMMANDS = (derive, code, examples)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

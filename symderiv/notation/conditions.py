@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from symderiv.model.expr import ONE, ZERO, Add, Compare, Delta, Expr, Index, Logic, Neg, Num, Ref, Where
 from symderiv.notation import precedence as slots
-from symderiv.notation.boxes import Box, Fence, Glyph, Grid, Role, Script, joined, prose, relation, row
+from symderiv.notation.boxes import COMMA, Box, Fence, Glyph, Grid, Role, Script, joined, prose, relation, row
 from symderiv.notation.pieces import Piece
 from symderiv.notation.precedence import Level
 
@@ -67,7 +67,7 @@ def cases(setter: Typesetter, choice: Where) -> Piece:
     while isinstance(rest, Where):
         rows.append((setter(rest.then).box, row(prose("if "), statement(setter, rest.test).box)))
         rest = rest.otherwise
-    return Piece(
-        Grid("cases", (*rows, (setter(rest).box, prose("otherwise")))),
-        Level.OPEN if not setter.linear else Level.CHOICE,
-    )
+    rows.append((setter(rest).box, prose("otherwise")))
+    if setter.linear:
+        return Piece(joined((row(value, prose(" "), test) for value, test in rows), COMMA), Level.CHOICE)
+    return Piece(Grid("cases", tuple(rows)), Level.OPEN)

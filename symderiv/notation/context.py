@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from symderiv.model.expr import Derivative, Expr, Index, OwnCall, Ref, Shape, Size, Unspecified
@@ -35,6 +35,11 @@ class Context:
             shapes[model.upstream.name] = model.upstream.shape
         letters = Letters(names, model.letters.preferred)
         return Context(names, shapes, derivatives, model.counts_from_zero, letters)
+
+    def extended(self, shapes: Mapping[str, Shape]) -> Context:
+        names = self.names.union(shapes)
+        letters = Letters(names, self.letters.preferred)
+        return replace(self, names=names, shapes={**self.shapes, **shapes}, letters=letters)
 
     @cached_property
     def symbols(self) -> Mapping[str, Box]:

@@ -33,7 +33,8 @@ from symderiv.notation.typeset import typeset
 COMMANDS = {letter: f"\\{name}" for name, letter in LETTERS.items()} | {
     "−": "-", "⋅": r"\cdot", "×": r"\times", "⊙": r"\odot", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "∈": r"\in", "≈": r"\approx", "∂": r"\partial", "∞": r"\infty", "⊤": r"\top", "∑": r"\sum", "∏": r"\prod",
-    "∗": "*", "…": r"\dots", "ℝ": r"\mathbb{R}", "‖": r"\|", "{": r"\{", "}": r"\}", "→": r"\to",
+    "∗": "*", "…": r"\dots", "ℝ": r"\mathbb{R}", "‖": r"\|", "{": r"\{", "}": r"\}", "≻": r"\succ",
+    "⋮": r"\vdots",
 }
 _OPERATORS = frozenset([
     "exp", "log", "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "max", "min", "det",
@@ -95,7 +96,7 @@ def _glyph(glyph: Glyph, small: bool) -> str:
         case Role.WORD | Role.FUNCTION:
             return r"\_".join(map(_word, content.split("_"))).replace(r"}\_\mathrm{", r"\_")
         case Role.PROSE:
-            return rf"\text{{{content}}}"
+            return prose(content)
         case Role.BOLD:
             return rf"\mathbf{{{content}}}"
         case Role.OPERATOR | Role.RELATION if not small:
@@ -103,6 +104,12 @@ def _glyph(glyph: Glyph, small: bool) -> str:
         case Role.COMMA if not small:
             return f"{content} "
     return COMMANDS.get(content, content)
+
+
+def prose(text: str) -> str:
+    """Words in a formula. KaTeX and MathJax agree on no escape within `\\text`, so signs go outside."""
+    runs = re.findall(r"[_%&#${}]|[^_%&#${}]+", text)
+    return "".join(f"\\{run}" if run in "_%&#${}" else rf"\text{{{run}}}" for run in runs)
 
 
 def _word(word: str) -> str:

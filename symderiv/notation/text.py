@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from symderiv.model.expr import Expr
 from symderiv.model.structure import Model
@@ -16,12 +18,13 @@ from symderiv.notation.boxes import (
     Fraction,
     Gap,
     Glyph,
-    Grid,
     Role,
     Root,
     Row,
     Script,
     items_of,
+    row,
+    sign,
 )
 from symderiv.notation.context import Context
 from symderiv.notation.names import head
@@ -43,45 +46,67 @@ def columns(line: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in line)
 
 
-def text(box: Box, small: bool = False) -> str:
-    """`small` is for scripts, which have no spaces."""
-    match box:
-        case Glyph(content, Role.OPERATOR | Role.RELATION):
-            return _PLAIN.get(content, content) if small else f" {_PLAIN.get(content, content)} "
-        case Glyph(content, Role.COMMA):
-            return content if small else f"{content} "
-        case Glyph(_, Role.BOLD):
-            return "𝟏"
-        case Glyph(content):
-            return content
-        case Gap(width):
-            return " " * max(1, round(2 * width))
-        case Row(items):
-            return "".join(text(item, small) for n, item in enumerate(items) if not _closes_up(items, n))
-        case Fraction(top, bottom):
-            return f"({text(top)})/({text(bottom)})"
-        case Script(base, sub, sup):
-            below, above = _script(sub, _BELOW, "_{}"), _script(sup, _ABOVE, "^()")
-            return text(base, small) + (above + below if above.startswith(("⁽", "′", "*")) else below + above)
-        case Accent(base, mark):
-            return unicodedata.normalize("NFC", text(base) + ACCENTS[mark])
-        case Root(body):
-            return f"√{text(body, small)}"
-        case Fence(left, body, right):
-            return f"{left}{text(body, small)}{right}"
-        case Bracket(content):
-            return content
-        case Big(symbol, below, above):
-            limits = (
-                f"_{{{text(below, True)}…{text(above, True)}}}" if above else _script(below, _BELOW, "_{}")
-            )
-            return symbol.text + limits
-        case Grid("cases", rows):
-            return ", ".join(" ".join(text(cell, small) for cell in cells) for cells in rows)
-        case Grid("matrix", rows):
-            return "[" + "; ".join(", ".join(map(text, cells)) for cells in rows) + "]"
-    separator = "," if box.kind == "limits" else ""
-    return separator.join(text(cell, small) for cells in box.rows for cell in cells)
+def text(box: Box) -> str:
+    return _Speller(str, tags=False).spell(box)
+
+
+def marked_up(box: Box, escape: Callable[[str], str]) -> str:
+    """The same line with `<sub>` and `<sup>`, for where a little HTML is allowed."""
+    return _Speller(escape, tags=True).spell(box)
+
+
+@dataclass(frozen=True)
+class _Speller:
+    escape: Callable[[str], str]
+    tags: bool
+    small: bool = False
+    """For scripts, which have no spaces."""
+
+    def spell(self, box: Box) -> str:
+        match box:
+            case Glyph(content, role):
+                plain = "𝟏" if role == Role.BOLD else self.escape(_PLAIN.get(content, content))
+                if role in (Role.OPERATOR, Role.RELATION) and not self.small:
+                    return f" {plain} "
+                return f"{plain} " if role == Role.COMMA and not self.small else plain
+            case Gap(width):
+                return " " * max(1, round(2 * width))
+            case Row(items):
+                return "".join(self.spell(item) for n, item in enumerate(items) if not _closes_up(items, n))
+            case Fraction(top, bottom):
+                return f"({self.spell(top)})/({self.spell(bottom)})"
+            case Script(base, sub, sup):
+                below, above = self._script(sub, "sub"), self._script(sup, "sup")
+                is_part_of_name = above.startswith(("⁽", "′", "*"))
+                return self.spell(base) + (above + below if is_part_of_name else below + above)
+            case Accent(base, mark):
+                return unicodedata.normalize("NFC", self.spell(base) + ACCENTS[mark])
+            case Root(body):
+                return f"√{self.spell(body)}"
+            case Fence(left, body, right):
+                return f"{left}{self.spell(body)}{right}"
+            case Bracket(content):
+                return content
+            case Big(symbol, below, above):
+                return symbol.text + self._script(row(below, sign("…"), above) if above else below, "sub")
+        if box.kind == "matrix":
+            return "[" + "; ".join(", ".join(map(self.spell, cells)) for cells in box.rows) + "]"
+        return ",".join(" ".join(map(self.spell, cells)) for cells in box.rows)
+
+    def _script(self, box: Box | None, place: str) -> str:
+        """In small letters where Unicode has them all, and otherwise after `_` or `^`."""
+        if box is None:
+            return ""
+        content = replace(self, small=True).spell(box)
+        table = _BELOW if place == "sub" else _ABOVE
+        if self.tags and content.strip("⊤′"):
+            return f"<{place}>{content}</{place}>"
+        if all(character in table for character in content):
+            return "".join(table[character] for character in content)
+        if place == "sub":
+            return f"_{content}" if content.isascii() and content.isalnum() else f"_{{{content}}}"
+        is_whole = isinstance(box, Glyph | Fence) or (content.startswith("⊙") and len(items_of(box)) == 2)
+        return f"^{content}" if is_whole else f"^({content})"
 
 
 def _closes_up(items: tuple[Box, ...], n: int) -> bool:
@@ -96,15 +121,3 @@ def _closes_up(items: tuple[Box, ...], n: int) -> bool:
             before.role == Role.NUMBER and isinstance(after, Glyph) and after.role == Role.LETTER
         )
     return opens and isinstance(before, Fence)
-
-
-def _script(box: Box | None, table: dict[str, str], marks: str) -> str:
-    """In small letters where Unicode has them all, and otherwise after `_` or `^`."""
-    if box is None:
-        return ""
-    content = text(box, small=True)
-    if all(character in table for character in content):
-        return "".join(table[character] for character in content)
-    is_whole = isinstance(box, Glyph | Fence) or (marks[0] == "_" and content.isascii() and content.isalnum())
-    is_whole |= content.startswith("⊙") and len(items_of(box)) == 2
-    return marks[0] + (content if is_whole else f"{marks[1]}{content}{marks[2]}")

@@ -76,6 +76,7 @@ def typeset(expr: Expr, context: Context | Model | None = None, linear: bool = F
 class Typesetter:
     context: Context
     linear: bool = False
+    keeps_ones: bool = False
 
     @cached_property
     def small(self) -> Typesetter:
@@ -161,7 +162,7 @@ class Typesetter:
         return Piece(row(*boxes), Level.SUM)
 
     def _product(self, expr: Mul) -> Piece:
-        factors = [f for f in _flat(expr) if f != ONE] or [ONE]
+        factors = [f for f in _flat(expr) if f != ONE or self.keeps_ones] or [ONE]
         first = (
             in_parts(factors[0].value) if isinstance(factors[0], Num) and factors[0].value < 0 else factors[0]
         )

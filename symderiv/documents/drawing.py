@@ -1,0 +1,228 @@
+"""Places a computation graph on the page, from the inputs at the top to the output at the bottom.
+
+Nodes go in layers. An edge that skips layers gets a waypoint in each, layers are sorted to lessen crossings,
+and each node then moves towards its neighbours. Lengths are in ems, and y grows downwards.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from symderiv.documents.outline import Graph, Node
+from symderiv.notation.boxes import Box
+from symderiv.notation.measure import width
+
+Point = tuple[float, float]
+
+_LABEL_LIMITS = (30.0, 21.0, 15.0, 10.0, 0.0)
+_LINE = 1.45
+_PADDING = 0.35
+_APART = 1.1
+_BETWEEN_LAYERS = 2.3
+_TALLEST = 56.0
+_BESIDE = 0.22
+"""Half the distance between a forward arrow and its backward one."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """A line of a node, with its centre."""
+
+    box: Box
+    x: float
+    y: float
+    backward: bool
+
+
+@dataclass(frozen=True)
+class Frame:
+    role: str
+    x: float
+    y: float
+    width: float
+    height: float
+    labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A cubic Bézier curve, and the corners of its arrowhead if it has one."""
+
+    points: tuple[Point, Point, Point, Point]
+    head: tuple[Point, ...]
+    backward: bool
+
+
+@dataclass(frozen=True)
+class Drawing:
+    width: float
+    height: float
+    scale: float
+    """What it must shrink by to fit the page."""
+    frames: tuple[Frame, ...]
+    curves: tuple[Curve, ...]
+
+
+@dataclass(eq=False)
+class _Place:
+    """A node, or with no labels a waypoint of the edges that leave `node`."""
+
+    node: Node
+    labels: tuple[Box, ...]
+    x: float = 0.0
+    above: list[_Place] = field(default_factory=list)
+    below: list[_Place] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.width = max(2.0, 1 + max(width(box, False) for box in self.labels)) if self.labels else 0.2
+        self.height = len(self.labels) * _LINE + 2 * _PADDING
+
+
+def labels(node: Node, limit: float) -> tuple[Box, ...]:
+    """The node's lines, each in the fullest form that is no wider than `limit`."""
+    choices = [forms for forms in (node.forward, node.backward) if forms]
+    return tuple(next((box for box in forms if width(box, False) <= limit), forms[-1]) for forms in choices)
+
+
+def drawings(graph: Graph, page: float) -> list[Drawing]:
+    """The picture, in several parts if it is taller than a page. Neighbouring parts share a layer."""
+    for limit in _LABEL_LIMITS:
+        layers = _layers(graph, limit, page)
+        _sort(layers)
+        extent = _spread(layers)
+        if extent <= page * 1.1:
+            break
+    heights = [max(place.height for place in layer) + _BETWEEN_LAYERS for layer in layers]
+    count = int(sum(heights) // (_TALLEST * 1.15)) + 1
+    cuts = [round(n * (len(layers) - 1) / count) for n in range(count + 1)]
+    return [_draw(layers[cuts[n] : cuts[n + 1] + 1], extent, page) for n in range(count)]
+
+
+def _layers(graph: Graph, limit: float, page: float) -> list[list[_Place]]:
+    """Each node as low as its users allow, or higher if that layer is full."""
+    places = [_Place(node, labels(node, limit)) for node in graph.nodes]
+    users = defaultdict(list)
+    for source, target in graph.edges:
+        users[source].append(target)
+    level: dict[int, int] = {}
+    layers: dict[int, list[_Place]] = defaultdict(list)
+    for n in reversed(range(len(places))):
+        level[n] = 1 + max((level[user] for user in users[n]), default=-1)
+        while layers[level[n]] and sum(p.width + _APART for p in layers[level[n]]) + places[n].width > page:
+            level[n] += 1
+        layers[level[n]].insert(0, places[n])
+    for source, targets in sorted(users.items()):
+        upper = places[source]
+        for height in reversed(range(min((level[t] for t in targets), default=level[source]), level[source])):
+            lower = [places[target] for target in targets if level[target] == height]
+            if any(level[target] < height for target in targets):
+                lower.append(_Place(upper.node, ()))
+                layers[height].append(lower[-1])
+            for place in lower:
+                upper.below.append(place)
+                place.above.append(upper)
+            upper = lower[-1]
+    return [layers[height] for height in sorted(layers, reverse=True)]
+
+
+def _sort(layers: list[list[_Place]]) -> None:
+    """Sweeps up and down, putting each place at the mean position of its neighbours."""
+    for sweep in range(5):
+        for layer in layers if sweep % 2 else reversed(layers):
+            for n, place in enumerate(layer):
+                place.x = (n + 0.5) / len(layer)
+            layer.sort(key=lambda p: fmean(q.x for q in (p.above if sweep % 2 else p.below) or [p]))
+            for n, place in enumerate(layer):
+                place.x = (n + 0.5) / len(layer)
+
+
+def _spread(layers: list[list[_Place]]) -> float:
+    """Gives each place its x, and returns the width of the whole."""
+    for layer in layers:
+        _pack(layer, [0.0] * len(layer))
+    for _ in range(12):
+        for layer in [*layers, *reversed(layers)]:
+            # The pull towards the middle keeps a long chain from drifting sideways.
+            _pack(layer, [0.9 * fmean(q.x for q in place.above + place.below or [place]) for place in layer])
+    places = [place for layer in layers for place in layer]
+    left = min(place.x - place.width / 2 for place in places) - _PADDING
+    for place in places:
+        place.x -= left
+    return max(place.x + place.width / 2 for place in places) + _PADDING
+
+
+def _pack(layer: list[_Place], wishes: list[float]) -> None:
+    """The positions nearest to `wishes` that keep the order and do not overlap (isotonic regression)."""
+    offsets, edge = [], 0.0
+    for place in layer:
+        offsets.append(edge + place.width / 2)
+        edge += place.width + _APART
+    pools: list[list[float]] = []
+    for wish, offset in zip(wishes, offsets, strict=True):
+        pools.append([wish - offset])
+        while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    shifts = [shift for pool in pools for shift in [fmean(pool)] * len(pool)]
+    for place, shift, offset in zip(layer, shifts, offsets, strict=True):
+        place.x = shift + offset
+
+
+def _draw(layers: list[list[_Place]], extent: float, page: float) -> Drawing:
+    spans: dict[_Place, tuple[float, float]] = {}
+    top = _PADDING
+    for layer in layers:
+        height = max(place.height for place in layer)
+        for place in layer:
+            margin = (height - place.height) / 2 if place.labels else 0
+            spans[place] = top + margin, top + height - margin
+        top += height + _BETWEEN_LAYERS
+    frames, curves = [], []
+    for place, (start, end) in spans.items():
+        if place.labels:
+            frames.append(_frame(place, start))
+        else:
+            curves += _curves(place, (place.x, start), (place.x, end), False, False)
+        for lower in place.below if place not in layers[-1] else ():
+            leaves, arrives = _port(place, place.below, lower), _port(lower, lower.above, place)
+            curves += _curves(
+                place, (leaves, end), (arrives, spans[lower][0]), bool(place.labels), bool(lower.labels)
+            )
+    height = top - _BETWEEN_LAYERS + _PADDING
+    return Drawing(extent, height, min(1, page / extent, _TALLEST / height), tuple(frames), tuple(curves))
+
+
+def _frame(place: _Place, top: float) -> Frame:
+    lines = (
+        Label(box, place.x, top + _PADDING + (n + 0.5) * _LINE, n > 0) for n, box in enumerate(place.labels)
+    )
+    return Frame(place.node.role, place.x - place.width / 2, top, place.width, place.height, tuple(lines))
+
+
+def _port(place: _Place, neighbours: list[_Place], other: _Place) -> float:
+    """Where the edge to `other` meets `place`: as near to `other` as its share of that side allows."""
+    if not place.labels:
+        return place.x
+    share = (place.width - 0.6) / len(neighbours)
+    start = place.x - place.width / 2 + 0.3 + share * sorted(neighbours, key=lambda p: p.x).index(other)
+    margin = min(share / 2, 0.8)
+    return min(max((place.x + other.x) / 2, start + margin), start + share - margin)
+
+
+def _curves(source: _Place, start: Point, end: Point, from_node: bool, to_node: bool) -> list[Curve]:
+    """A stretch of an edge, and beside it the way back if a gradient takes it."""
+    if not source.node.backward:
+        return [_curve(start, end, to_node, False)]
+    (x0, y0), (x1, y1) = start, end
+    lift = _BESIDE * max(-1, min(1, (x1 - x0) / (y1 - y0)))
+    forward = _curve((x0 - _BESIDE, y0), (x1 - _BESIDE, y1), to_node, False, lift)
+    return [forward, _curve((x1 + _BESIDE, y1), (x0 + _BESIDE, y0), from_node, True, -lift)]
+
+
+def _curve(start: Point, end: Point, pointed: bool, backward: bool, lift: float = 0.0) -> Curve:
+    (x0, y0), (x1, y1) = start, end
+    foot = y1 + (0.45 if backward else -0.45) * pointed
+    middle = (y0 + foot) / 2 + lift
+    head = ((x1, y1), (x1 - 0.18, foot), (x1 + 0.18, foot)) if pointed else ()
+    return Curve(((x0, y0), (x0, middle), (x1, middle), (x1, foot)), head, backward)

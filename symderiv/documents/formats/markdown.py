@@ -1,0 +1,86 @@
+"""Markdown with LaTeX mathematics and a Mermaid graph."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from symderiv.documents.drawing import labels
+from symderiv.documents.formats.common import Format, note_width
+from symderiv.documents.formats.tex import aligned_row
+from symderiv.documents.outline import Formulas, Inline, Node, inline
+from symderiv.notation.boxes import Box
+from symderiv.notation.latex import latex, prose
+from symderiv.notation.text import marked_up
+
+GITHUB_BUDGET = 2_000
+"""GitHub renders no mathematics on a page past this cost: 1 for each formula, and 1 for each `{` in it."""
+
+_LABEL = 26
+# A backslash before a bracket would start mathematics in some readers, so those are written as entities.
+_ESCAPES = (
+    {c: f"\\{c}" for c in "`*_#$|~"}
+    | {c: f"&#{ord(c)};" for c in "\\[]{}"}
+    | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+)
+
+
+class Markdown(Format):
+    template = "document.md"
+    usual_width = 44
+
+    def escape(self, text: str) -> str:
+        return text.translate(str.maketrans(_ESCAPES))
+
+    def math(self, box: Box) -> str:
+        formula = latex(box).strip()
+        return f"$`{formula}`$" if self.options.flavour == "github" else f"${formula}$"
+
+    def lines(self, block: Formulas) -> list[str]:
+        """The rows of an `aligned`. Reasons form a column if all fit, else each follows its step."""
+        rows = self.rows(block)
+        room = self.page - max((self.measure(row.left) for row in rows if row.left), default=0) - 2
+        widths = [self.measure(row.right) + 2 * row.continues for row in rows]
+        in_column = max(widths) + max(note_width(row.note) for row in rows) <= room
+        lines = []
+        for row, used in zip(rows, widths, strict=True):
+            line = aligned_row(row)
+            if not row.note:
+                lines.append(line)
+            elif in_column:
+                lines.append(f"{line} && {_reason(row.note)}")
+            elif used + note_width(row.note) + 1 <= room:
+                lines.append(rf"{line} \qquad {_reason(('(', *row.note, ')'))}")
+            else:
+                lines += [line, rf"& \qquad {_reason(('(', *row.note, ')'))}"]
+        return lines
+
+    def label(self, node: Node) -> str:
+        """For Mermaid, whose labels take a little HTML, and `#35;` for a character that would be syntax."""
+
+        def escape(text: str) -> str:
+            return re.sub(r"""[<>&"#`$*_\\]""", lambda match: f"#{ord(match[0])};", text)
+
+        return "<br>".join(marked_up(box, escape) for box in labels(node, _LABEL))
+
+    def anchors(self, titles: Iterable[str]) -> list[str]:
+        """The names that GitHub gives to headings."""
+        seen: Counter[str] = Counter()
+        found = []
+        for title in titles:
+            name = re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-")
+            found.append(f"{name}-{seen[name]}" if seen[name] else name)
+            seen[name] += 1
+        return found
+
+
+def _reason(note: Inline) -> str:
+    return " ".join(
+        prose(piece) if isinstance(piece, str) else latex(piece).strip() for piece in inline(*note)
+    )
+
+
+def github_cost(document: str) -> int:
+    formulas = re.findall(r"(?s)```math\n.*?```|\$`.*?`\$", document)
+    return sum(1 + formula.count("{") for formula in formulas)

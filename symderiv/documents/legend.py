@@ -1,0 +1,158 @@
+"""Explains the notation that an article uses and its model does not define."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from symderiv.calculus.steps import Working
+from symderiv.documents.outline import Inline, inline, listed
+from symderiv.documents.scribe import Scribe
+from symderiv.model.expr import (
+    Add,
+    ArrayCall,
+    Call,
+    Const,
+    Delta,
+    Div,
+    Expr,
+    Mul,
+    Over,
+    Pow,
+    Ref,
+    Size,
+    Unspecified,
+)
+from symderiv.model.formulas import spelled_out
+from symderiv.model.structure import unused_name
+from symderiv.notation.applications import function_name
+from symderiv.notation.boxes import EQUALS, Box, Fence, Glyph, Role, Row, Script, items_of, row, sign, walk
+from symderiv.notation.conditions import BOLD_ONE, DELTA
+from symderiv.notation.pieces import function
+
+_MEANINGS = {
+    "sigmoid": "the logistic sigmoid",
+    "softplus": "the softplus function",
+    "relu": "the rectifier, whose slope at 0 is taken to be 0",
+    "erf": "the error function",
+    "lgamma": "the logarithm of the gamma function",
+    "digamma": "the derivative of the logarithm of the gamma function",
+    "polygamma": "a derivative of the digamma function, whose order is its first argument",
+    "sign": "−1, 0 or 1, as its argument is negative, zero or positive",
+    "softmax": "the softmax of a vector",
+    "logsumexp": "the log-sum-exp of a vector",
+    "trace": "the trace",
+}
+
+
+def legend(working: Working, scribe: Scribe, formulas: Iterable[Box], brief: bool) -> tuple[Inline, ...]:
+    """One sentence for each convention that `formulas`, which `scribe` has typeset, rely on."""
+    parts = list(dict.fromkeys(part for expr in scribe.printed for part in expr.walk()))
+    boxes = list(dict.fromkeys(part for formula in formulas for part in walk(formula)))
+    derived = {lemma.function for lemma in working.lemmas if not brief}
+    found = [
+        *_functions(scribe, parts, derived),
+        *_symbols(scribe, parts, boxes),
+        *_arrays(scribe, parts, boxes),
+    ]
+    if working.model.counts_from_zero:
+        found.append(("Indices and labels count from 0.",))
+    return tuple(found)
+
+
+def _functions(scribe: Scribe, parts: list[Expr], derived: set[str]) -> Iterator[Inline]:
+    calls = [part for part in parts if isinstance(part, Call | Over | ArrayCall)]
+    for name in dict.fromkeys(call.name.replace("log_softmax", "softmax") for call in calls):
+        if name in _MEANINGS:
+            formula = _definition(name, scribe) if name not in derived else ()
+            on_rows = name in ("softmax", "logsumexp") and any(
+                len(scribe.context.shapes.get(variable, ())) > 1
+                for call in calls
+                if call.name.endswith(name)
+                for variable in call.names
+            )
+            rows = ", and of a matrix it is taken row by row" * on_rows
+            yield inline(function_name(scribe.setter, name), f" is {_MEANINGS[name]}", formula, f"{rows}.")
+    for name in dict.fromkeys(part.name for part in parts if isinstance(part, Unspecified) and part.order):
+        yield inline("A prime on ", scribe.name(name), " marks its derivative.")
+
+
+def _definition(name: str, scribe: Scribe) -> Inline:
+    letter = unused_name("u", scribe.context.names)
+    call: Call | Over = Call(name, (Ref(letter),))
+    shape: tuple[Expr, ...] = ()
+    if name in ("softmax", "logsumexp"):
+        lengths = (dim for own in scribe.context.shapes.values() for dim in own[-1:])
+        shape = (next(lengths, Size("N")),)
+        outer, inner = scribe.context.letters.pick(shape * 2)
+        call = Over(name, (inner,), Ref(letter, (inner,)), (outer,) if name == "softmax" else ())
+    meaning = spelled_out(call) if name != "trace" else None
+    if meaning is None:
+        return ()
+    local = scribe.with_variables({letter: shape})
+    return inline(", ", row(local.inline(call), EQUALS, local.inline(meaning)))
+
+
+def _symbols(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[Inline]:
+    scripts = [box for box in boxes if isinstance(box, Script)]
+    if DELTA.text not in scribe.context.stems and any(box.base == DELTA for box in scripts):
+        delta = next(
+            part for part in parts if isinstance(part, Delta) and not any(i.name[0] == "#" for i in part.free)
+        )
+        yield inline(
+            scribe.display(delta), " is the Kronecker delta: 1 if its two indices are equal, and 0 if not."
+        )
+    if any(BOLD_ONE in box.items for box in boxes if isinstance(box, Row)):
+        yield inline(
+            row(BOLD_ONE, Fence("[", sign("…"), "]")),
+            " is 1 if the condition in the brackets holds, and 0 if not.",
+        )
+    if ones := next((box for box in scripts if box.base == BOLD_ONE), None):
+        yield inline(Script(BOLD_ONE, ones.sub), " is a column of ones, with its length as the subscript.")
+    if identity := next((part for part in parts if isinstance(part, ArrayCall) and part.name == "eye"), None):
+        yield inline(scribe.inline(identity), " is the identity matrix of that size.")
+    if any(isinstance(part, ArrayCall) and part.name == "diag" for part in parts):
+        yield inline(
+            function("diag"), " puts a vector on the diagonal of a matrix, or takes the diagonal of a matrix."
+        )
+    if any(isinstance(box, Fence) and box.left == "‖" for box in boxes):
+        yield inline(
+            Fence("‖", sign("⋅"), "‖"), " is the Euclidean norm: the root of the sum of the squared entries."
+        )
+    if Const("pi") in parts and isinstance(constant := scribe.inline(Const("pi")), Glyph):
+        if constant.role == Role.WORD:
+            yield inline(constant, " is the constant 3.14159…, as the model has its own use for that letter.")
+    if any(box.sub and sign(":") in items_of(box.sub) for box in scripts):
+        yield ("A colon in a subscript stands for all the entries along that axis.",)
+    for box in scripts:
+        if (
+            isinstance(box.base, Fence)
+            and box.base.left == "["
+            and Script(box.base.body, box.sub) in scribe.context.printed
+        ):
+            yield inline(
+                box,
+                " is an entry of ",
+                box.base.body,
+                ", while ",
+                Script(box.base.body, box.sub),
+                " is another variable.",
+            )
+
+
+def _arrays(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[Inline]:
+    rank = scribe.context.rank
+    entrywise = [part for part in parts if isinstance(part, Add | Mul | Div | Pow | Call) and rank(part)]
+    if any(isinstance(box, Glyph) and box.text == "⊙" for box in boxes):
+        powers = any(isinstance(part, Pow) and rank(part) > 1 for part in entrywise)
+        yield inline(
+            sign("⊙"),
+            " multiplies entry by entry" + ", and in an exponent marks a power of each entry" * powers + ".",
+        )
+    kinds = {"Quotients": any(isinstance(p, Div) and rank(p.bottom) for p in entrywise)}
+    kinds["Powers"] = any(isinstance(part, Pow) and rank(part) == 1 for part in entrywise)
+    kinds["Functions"] = any(isinstance(part, Call) for part in entrywise)
+    if named := [kind for kind, used in kinds.items() if used]:
+        subject = "".join(map(str, listed(named))).capitalize()
+        yield (f"{subject} of arrays are taken entry by entry.",)
+    if any(rank(child) == 1 < rank(part) for part in entrywise for child in part.children):
+        yield ("A vector that is combined entry by entry with a matrix is applied to each of its rows.",)

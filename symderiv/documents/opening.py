@@ -1,0 +1,148 @@
+"""The set-up: inputs with their shapes, assumptions, and the model's definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from symderiv.calculus.steps import Working
+from symderiv.documents.forms import as_written, by_entry, is_entrywise, reads_as_matrices, with_indexed_sums
+from symderiv.documents.outline import Block, Formulas, Inline, Line, inline, listed, paragraph
+from symderiv.documents.scribe import ELEMENT_OF, Scribe
+from symderiv.model.expr import Derivative, Expr, Index, Num, OwnCall, Ref, Shape
+from symderiv.model.indices import in_order
+from symderiv.model.structure import Assumption, Definition, Input, Model, OwnFunction
+from symderiv.notation.applications import index_range
+from symderiv.notation.boxes import COMMA, Box, Fence, joined, row, sign
+
+
+def opening(working: Working, scribe: Scribe, brief: bool) -> Iterator[Block]:
+    model = working.model
+    yield paragraph(*_inputs(model, scribe), *_assumptions(model, scribe))
+    if model.own_functions:
+        yield paragraph("With the function" + "s" * (len(model.own_functions) > 1))
+        yield Formulas("equations", tuple(_own_function(own, model, scribe) for own in model.own_functions))
+    written = [as_written(definition, scribe.context) for definition in model.definitions]
+    yield paragraph("the model is" if model.own_functions else "The model is")
+    yield _equations(written, scribe)
+    whole = [d for d, shown in zip(model.definitions, written, strict=True) if d.shape and not shown.indices]
+    shapes = _shapes([(d.name, d.shape, None) for d in model.definitions if d.shape], scribe)
+    if shapes:
+        yield paragraph("where ", listed(shapes), ". Entry by entry," if whole and not brief else ".")
+    if whole and not brief:
+        yield _equations((by_entry(definition, scribe.context) for definition in whole), scribe)
+    yield from _introduced(working, scribe)
+    yield paragraph(*_aim(working, scribe))
+
+
+def _equations(definitions: Iterable[Definition], scribe: Scribe) -> Formulas:
+    return Formulas("equations", tuple(scribe.line(d.left, d.body) for d in definitions))
+
+
+def _shapes(variables: Iterable[tuple[str, Shape, Expr | None]], scribe: Scribe) -> list[Box]:
+    """`a, b ∈ ℝᴺ` for each shape, given each variable's name, shape and range of labels."""
+    groups: dict[tuple[Shape, Expr | None], list[Box]] = {}
+    for name, shape, labels in variables:
+        groups.setdefault((shape, labels), []).append(scribe.name(name))
+    return [
+        row(
+            joined(names[n : n + 4], COMMA),
+            ELEMENT_OF,
+            scribe.space(shape, _label_set(labels, scribe) if labels else None),
+        )
+        for (shape, labels), names in groups.items()
+        for n in range(0, len(names), 4)
+    ]
+
+
+def _label_set(dim: Expr, scribe: Scribe) -> Box:
+    first, last = index_range(scribe.setter, dim)
+    members = (
+        [first, sign("…"), last]
+        if not isinstance(dim, Num) or dim.value > 2
+        else dict.fromkeys([first, last])
+    )
+    return Fence("{", joined(members, COMMA), "}")
+
+
+def _inputs(model: Model, scribe: Scribe) -> Iterator[str | Inline]:
+    def described(inputs: list[Input]) -> Inline:
+        return listed(_shapes(((i.name, i.shape, i.labels) for i in inputs), scribe))
+
+    if data := [i for i in model.inputs if not i.is_param]:
+        yield inline("We are given ", described(data), ". ")
+    if params := [i for i in model.inputs if i.is_param]:
+        several = len(params) > 1
+        yield inline("The variables are " if several else "The variable is ", described(params), ".")
+    for name in model.unspecified:
+        yield inline(" Let ", scribe.name(name), " be any smooth function, applied entry by entry.")
+
+
+def stated(assumption: Assumption, scribe: Scribe) -> Inline:
+    """An assumption, with the indices for which it holds."""
+    subject = with_indexed_sums(assumption.subject, scribe.context)
+    if not reads_as_matrices(subject, scribe.context) and assumption.kind == "holds":
+        shape = scribe.context.shape(subject) or ()
+        subject = by_entry(
+            Definition("", in_order(subject), subject, (*map(_dim, in_order(subject)), *shape)),
+            scribe.context,
+        ).body
+    text = scribe.assumption(replace(assumption, subject=subject))
+    if indices := in_order(subject):
+        return inline(text, " for all ", joined(map(scribe.inline, indices), COMMA))
+    return (
+        inline(text, " in every entry")
+        if assumption.kind == "holds" and scribe.context.rank(subject)
+        else text
+    )
+
+
+def _dim(index: Index) -> Expr:
+    return index.dim
+
+
+def _assumptions(model: Model, scribe: Scribe) -> Iterator[Inline]:
+    if model.assumptions:
+        yield inline(" Assume that ", listed(stated(a, scribe) for a in model.assumptions), ".")
+
+
+def _own_function(function: OwnFunction, model: Model, scribe: Scribe) -> Line:
+    bodies = [*(d.body for d in model.definitions), *(a.subject for a in model.assumptions)]
+    calls = (part for body in bodies for part in body.walk() if isinstance(part, OwnCall))
+    use = next(call for call in calls if call.name == function.name)
+    local = scribe.with_variables(dict.fromkeys(function.parameters, ()))
+    if not is_entrywise(function.body):
+        shapes = (scribe.context.shape(arg) or () for arg in use.args)
+        local = scribe.with_variables(dict(zip(function.parameters, shapes, strict=True)))
+    head = OwnCall(function.name, tuple(map(Ref, function.parameters)), function.body)
+    return local.line(head, with_indexed_sums(function.body, local.context))
+
+
+def _introduced(working: Working, scribe: Scribe) -> Iterator[Block]:
+    if not working.introduced:
+        return
+    names = {definition.name for definition in working.introduced}
+    written = [as_written(definition, scribe.context) for definition in working.introduced]
+    changed = [d for d in working.program.definitions if d.name not in names and d.body.names & names]
+    shapes = _shapes([(d.name, d.shape, None) for d in working.introduced if d.shape], scribe)
+    which = "one part" if len(names) == 1 else "some parts"
+    yield paragraph(f"To take the chain rule in short steps, we give a name to {which},")
+    yield _equations(written, scribe)
+    yield paragraph(inline("with ", listed(shapes), ", ") if shapes else (), "so that")
+    yield _equations(changed, scribe)
+
+
+def _aim(working: Working, scribe: Scribe) -> Iterator[str | Box | Inline]:
+    model, loss = working.model, scribe.name(working.loss)
+    variables = listed(map(scribe.name, working.wrt))
+    if working.of:
+        kind = "Jacobian" if model.shapes[working.of] else "derivative"
+        yield inline(f"We want the {kind} of ", scribe.name(working.of), " with respect to ", variables, ".")
+        return
+    if model.upstream:
+        given = scribe.inline(Derivative(Ref(working.loss), Ref(model.output)))
+        yield inline("A scalar loss ", loss, " lies downstream of ", scribe.name(model.output))
+        yield inline(", and its gradient ", given, " is given. ")
+    is_scalar = not any(model.shapes[name] for name in working.wrt)
+    kind = "first and second derivatives" if working.order == 2 else "derivative" if is_scalar else "gradient"
+    yield inline(f"We want the {kind} of ", loss, " with respect to ", variables, ".")

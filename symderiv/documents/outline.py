@@ -1,0 +1,115 @@
+"""A document before it has a format: sections of prose, formulas and pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from symderiv.notation.boxes import Box
+
+Inline = tuple[str | Box, ...]
+"""Running text, in pieces of plain text and mathematics. The text holds its own spaces."""
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    kind: ClassVar[str] = "paragraph"
+    text: Inline
+
+
+@dataclass(frozen=True)
+class Bullets:
+    kind: ClassVar[str] = "bullets"
+    items: tuple[Inline, ...]
+
+
+@dataclass(frozen=True)
+class Line:
+    """`left = right`, or without `left` the next link of a chain. `right` begins with its relation."""
+
+    left: Box | None
+    right: Box
+    note: Inline = ()
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """Lines aligned at their relations. `kind` is `equations`, `chain` for steps, or `boxed` for results."""
+
+    kind: str
+    lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A variable in the graph. Each label comes in several forms, from the fullest to the shortest."""
+
+    role: str
+    """`data`, `param`, `definition`, or `gap` for the part of a large graph that is left out."""
+    forward: tuple[Box, ...]
+    backward: tuple[Box, ...] = ()
+
+
+@dataclass(frozen=True)
+class Graph:
+    kind: ClassVar[str] = "graph"
+    nodes: tuple[Node, ...]
+    """Each after those that it uses."""
+    edges: tuple[tuple[int, int], ...]
+
+
+Block = Paragraph | Bullets | Formulas | Graph
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    """`setup`, `graph`, `lemma`, `backward`, `stage`, `result` or `example`."""
+    title: Inline
+    blocks: tuple[Block, ...]
+    level: int = 1
+
+
+@dataclass(frozen=True)
+class Article:
+    """The pages about one model."""
+
+    title: str
+    sections: tuple[Section, ...]
+
+
+def inline(*pieces: str | Box | Inline) -> Inline:
+    """The pieces in order, with neighbouring texts run together."""
+    parts: list[str | Box] = []
+    for part in (part for piece in pieces for part in (piece if isinstance(piece, tuple) else (piece,))):
+        if isinstance(part, str) and parts and isinstance(parts[-1], str):
+            parts[-1] += part
+        else:
+            parts.append(part)
+    return tuple(parts)
+
+
+def paragraph(*pieces: str | Box | Inline) -> Paragraph:
+    return Paragraph(inline(*pieces))
+
+
+def listed(items: Iterable[str | Box | Inline]) -> Inline:
+    """a, b and c."""
+    *leading, last = items
+    commas = [part for item in leading for part in (", ", item)][1:]
+    return inline(*commas, " and ", last) if leading else inline(last)
+
+
+def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
+    """Every formula in the prose and the displays of `blocks`."""
+    for block in blocks:
+        pieces: list[str | Box | None] = []
+        match block:
+            case Paragraph(text):
+                pieces += text
+            case Bullets(items):
+                pieces += inline(*items)
+            case Formulas(_, lines):
+                pieces += [piece for line in lines for piece in (line.left, line.right, *line.note)]
+        yield from (piece for piece in pieces if piece is not None and not isinstance(piece, str))

@@ -1,0 +1,98 @@
+"""Typesets the expressions of one article, and remembers them for the list of notation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from symderiv.documents.outline import Inline, Line, inline
+from symderiv.model.expr import Add, Compare, Delta, Expr, Logic, Neg, Over, Ref, Shape
+from symderiv.model.structure import Assumption
+from symderiv.notation import conditions
+from symderiv.notation.boxes import EQUALS, Box, Script, joined, number, relation, row, sign
+from symderiv.notation.context import Context
+from symderiv.notation.pieces import TRANSPOSED, raised
+from symderiv.notation.typeset import Typesetter
+
+ELEMENT_OF = relation("∈")
+
+
+@dataclass(frozen=True)
+class Scribe:
+    context: Context
+    linear: bool
+    """Whether displayed fractions stay on one line, as those in running text always do."""
+    printed: dict[Expr, None] = field(default_factory=dict)
+
+    def with_variables(self, shapes: Mapping[str, Shape]) -> Scribe:
+        """The scribe for a passage that has variables of its own."""
+        return replace(self, context=self.context.extended(shapes))
+
+    @property
+    def setter(self) -> Typesetter:
+        return Typesetter(self.context, self.linear)
+
+    def _recorded(self, expr: Expr) -> Expr:
+        self.printed[expr] = None
+        return self.context.letters.spell(expr)
+
+    def display(self, expr: Expr) -> Box:
+        return self.setter(self._recorded(expr)).box
+
+    def inline(self, expr: Expr) -> Box:
+        """For running text. There a condition is a statement, and not the number 0 or 1."""
+        if isinstance(expr, Compare | Logic | Delta):
+            self.printed.update(dict.fromkeys(part for part in expr.walk() if isinstance(part, Ref)))
+            return conditions.statement(self.setter.small, self.context.letters.spell(expr)).box
+        return self.compact(expr)
+
+    def compact(self, expr: Expr) -> Box:
+        return self.setter.small(self._recorded(expr)).box
+
+    def arithmetic(self, expr: Expr) -> Box:
+        """A formula with numbers filled in, where even a factor of 1 must show."""
+        return replace(self.setter, keeps_ones=True)(expr).box
+
+    def name(self, name: str) -> Box:
+        return self.setter.name(name)
+
+    def phrase(self, pieces: tuple[str | Expr, ...]) -> Inline:
+        return tuple(piece if isinstance(piece, str) else self.inline(piece) for piece in pieces)
+
+    def line(self, left: Expr | None, right: Expr, note: Inline = ()) -> Line:
+        right = self.context.letters.spell(right, left.free if left else ())
+        return Line(self.display(left) if left else None, row(EQUALS, self.display(right)), note)
+
+    def space(self, shape: Shape, of: Box | None = None) -> Box:
+        """ℝ, or the set `of`, to the power of a shape."""
+        base = of or sign("ℝ")
+        return Script(base, None, joined(map(self.inline, shape), sign("×"))) if shape else base
+
+    def assumption(self, assumption: Assumption) -> Inline:
+        subject = self.inline(assumption.subject)
+        if assumption.kind == "holds":
+            return (subject,)
+        mirrored = row(subject, EQUALS, raised(self.setter(assumption.subject), TRANSPOSED).box)
+        if assumption.kind == "symmetric":
+            return inline(mirrored, " (symmetric)")
+        return inline(row(mirrored, relation("≻"), number(0)), " (symmetric and positive definite)")
+
+
+def signs_outside(expr: Expr) -> Expr:
+    """The same value, with no sum whose terms all carry one minus sign."""
+    expr = expr.map(signs_outside)
+    match expr:
+        case Over("sum" | "mean", _, Neg(term)):
+            return Neg(replace(expr, body=term))
+        case Neg(Neg(inner)):
+            return inner
+    return expr
+
+
+def positive_first(expr: Expr) -> Expr:
+    """The same value, with each sum led by a positive term if it has one."""
+    expr = expr.map(positive_first)
+    if isinstance(expr, Add):
+        lead = next((n for n, term in enumerate(expr.terms) if not isinstance(term, Neg)), 0)
+        return Add((expr.terms[lead], *expr.terms[:lead], *expr.terms[lead + 1 :]))
+    return expr

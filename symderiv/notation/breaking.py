@@ -1,0 +1,150 @@
+"""Breaks a long formula into lines: before operators, and as far outside brackets as possible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from symderiv.notation.boxes import (
+    COMMA,
+    Big,
+    Box,
+    Bracket,
+    Fence,
+    Fraction,
+    Gap,
+    Glyph,
+    Grid,
+    Role,
+    Root,
+    Script,
+    is_tall,
+    items_of,
+    number,
+    operator,
+    parenthesised,
+    row,
+)
+from symderiv.notation.pieces import DOT, SLASH
+
+Measure = Callable[[Box], float]
+
+TIMES = operator("×")
+
+_LINE = 10.0
+_PER_BRACKET = 3.0
+_RAGGED = 3.0
+_BETWEEN_FACTORS = 7.0
+_AFTER_SIGN = 25.0
+_COSTS = {"+": 0.0, "−": 0.0, "⊙": 5.0, "⋅": 6.0, "×": 6.0}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Boxes that stay together, and the cost of starting a line with them."""
+
+    boxes: tuple[Box, ...]
+    cost: float
+
+    def at_start(self) -> tuple[Box, ...]:
+        """A product that goes on in a new line shows its sign."""
+        first = self.boxes[0]
+        is_product = first == DOT or (isinstance(first, Gap) and first.factors)
+        return (TIMES, *self.boxes[1:]) if is_product else self.boxes
+
+
+def broken(box: Box, limit: float, measure: Measure) -> list[Box]:
+    """Lines no wider than `limit`, unless a part that cannot be broken is wider."""
+    if measure(box) <= limit:
+        return [box]
+    found = runs(box, 0.6 * limit, 0.85 * limit, measure)
+    ends = [0.0, *accumulate(measure(row(*run.boxes)) for run in found)]
+    best: list[tuple[float, int]] = [(0.0, 0)]
+    for end in range(1, len(found) + 1):
+        options: list[tuple[float, int]] = []
+        for start in reversed(range(end)):
+            used = ends[end] - ends[start] + measure(TIMES) * (start > 0)
+            if used > limit and options:
+                break
+            cost = _LINE + found[start].cost + _RAGGED * (1 - min(used / limit, 1)) ** 2
+            options.append((best[start][0] + cost, start))
+        best.append(min(options))
+    lines: list[Box] = []
+    end = len(found)
+    while end:
+        start = best[end][1]
+        first = found[start].at_start() if start else found[start].boxes
+        lines.append(row(*first, *(part for run in found[start + 1 : end] for part in run.boxes)))
+        end = start
+    return lines[::-1]
+
+
+def runs(box: Box, widest_fence: float, widest: float, measure: Measure) -> list[Run]:
+    """The formula cut wherever a line may break. What is wider than allowed is opened, or written anew."""
+    found: list[tuple[list[Box], float]] = []
+    previous: Box | None = None
+    for item, depth in _Opener(widest_fence, widest, measure).flat(box, 0):
+        cost = _cost(previous, item)
+        if cost is not None:
+            found.append(([], cost + _PER_BRACKET * depth))
+        found[-1][0].append(item)
+        previous = item
+    return [Run(tuple(boxes), cost) for boxes, cost in found]
+
+
+def _cost(previous: Box | None, item: Box) -> float | None:
+    """The cost of a break before `item`; None if there can be none."""
+    if previous is None or (isinstance(item, Glyph) and item.role == Role.RELATION):
+        return 0
+    if previous == COMMA:
+        return 2
+    if isinstance(item, Gap):
+        return _BETWEEN_FACTORS if item.factors else _AFTER_SIGN if isinstance(previous, Big) else None
+    if isinstance(item, Glyph):
+        if item == SLASH or item.role == Role.PROSE:
+            return _AFTER_SIGN if item == SLASH else _BETWEEN_FACTORS if item.text.startswith(" ") else None
+        return _COSTS.get(item.text) if item.role == Role.OPERATOR else None
+    return None
+
+
+@dataclass(frozen=True)
+class _Opener:
+    widest_fence: float
+    widest: float
+    measure: Measure
+
+    def flat(self, box: Box, depth: int) -> Iterator[tuple[Box, int]]:
+        """The items of `box`, each with the number of opened brackets around it."""
+        for item in items_of(box):
+            size = self.measure(item)
+            match item:
+                case Fence(left, body, right) | Script(Fence(left, body, right)) if size > self.widest_fence:
+                    tall = is_tall(body)
+                    closing = Bracket(right, False, tall)
+                    yield Bracket(left, True, tall), depth
+                    yield from self.flat(body, depth + 1)
+                    yield replace(item, base=closing) if isinstance(item, Script) else closing, depth
+                case Fraction(top, bottom) if size > self.widest:
+                    yield from self.flat(self._unstacked(top, bottom), depth)
+                case Root(body) if size > self.widest:
+                    half = row(number(1), SLASH, number(2))
+                    yield from self.flat(Script(_enclosed(body), None, half), depth)
+                case Grid("cases", rows) if size > self.widest:
+                    yield Grid("cases", tuple(tuple(map(self._stacked, cells)) for cells in rows)), depth
+                case _:
+                    yield item, depth
+
+    def _unstacked(self, top: Box, bottom: Box) -> Box:
+        if self.measure(bottom) < 0.8 * self.widest:
+            return row(Fraction(number(1), bottom), Gap(0, factors=True), _enclosed(top))
+        inverse = Script(_enclosed(bottom), None, row(Glyph("−", Role.SIGN), number(1)))
+        return inverse if top == number(1) else row(_enclosed(top), Gap(0, factors=True), inverse)
+
+    def _stacked(self, cell: Box) -> Box:
+        lines = broken(cell, 0.55 * self.widest, self.measure)
+        return Grid("lines", tuple((line,) for line in lines)) if len(lines) > 1 else cell
+
+
+def _enclosed(box: Box) -> Box:
+    return box if isinstance(box, Fence) else parenthesised(box)

@@ -1,0 +1,102 @@
+{# Typst, from which the PDF is made. #}
+{% macro em(length) %}{{ "%.2f"|format(length) }}em{% endmacro %}
+{% macro at(point) %}({{ em(point[0]) }}, {{ em(point[1]) }}){% endmacro %}
+{% set several = articles|length > 1 %}
+{% macro formulas(block) %}
+#{{ "boxed" if block.kind == "boxed" else "steps" }}(
+{% for row in form.rows(block) %}
+  ([{{ form.display(row.left) if row.left }}], [{{ "#h(2em)" if row.continues }}{{ form.display(row.right) }}], {{ "[" ~ form.inline(row.note) ~ "]" if row.note else "none" }}),
+{% endfor %}
+)
+{% endmacro %}
+{% macro graph(drawing) %}
+#align(center, block(breakable: false, above: 1.2em, below: 1.2em, text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, height: {{ em(drawing.height) }}, {
+{% for curve in drawing.curves %}
+  edge({{ "true" if curve.backward else "false" }}, {% for point in curve.points + curve.head %}{{ at(point) }}, {% endfor %})
+{% endfor %}
+{% for frame in drawing.frames %}
+  frame("{{ frame.role }}", {{ em(frame.x) }}, {{ em(frame.y) }}, {{ em(frame.width) }}, {{ em(frame.height) }})
+{% for label in frame.labels %}
+  caption({{ "true" if label.backward else "false" }}, {{ em(label.x) }}, {{ em(label.y) }})[{{ form.math(label.box) }}]
+{% endfor %}
+{% endfor %}
+}))))
+{% endmacro %}
+#set document(title: [{{ form.escape(title) }}], date: none)
+#set page(paper: "a4", margin: 25mm, numbering: "1")
+#set text(font: ("New Computer Modern", "Libertinus Serif"), size: 11pt)
+#set par(leading: 0.65em, spacing: 1em)
+#set list(indent: 1em)
+#show heading: set block(above: 1.5em, below: 0.9em)
+#let back = rgb("#a32020")
+#let exact(body) = {
+  show math.equation: set text(top-edge: "bounds", bottom-edge: "bounds")
+  body
+}
+// One paragraph a row, so that the left side, the formula and the reason share a baseline.
+#let aligned(rows) = context {
+  let margin = calc.max(..rows.map(row => measure(row.at(0)).width))
+  set par(leading: 0.5em)
+  for (left, right, note) in rows {
+    block(above: 0.95em, below: 0.95em, breakable: false, exact({
+      h(margin - measure(left).width + 0.28em)
+      box(left)
+      h(0.28em)
+      box(right)
+      if note != none {
+        h(1em)
+        box(width: 0pt)
+        sym.zws
+        box(width: 1fr)
+        box(text(size: 0.85em, fill: luma(30%), note))
+      }
+    }))
+  }
+}
+#let steps(..rows) = block(inset: (left: 1.2em), above: 1.1em, below: 1.3em, width: 100%, aligned(rows.pos()))
+#let boxed(..rows) = pad(left: 1.2em, block(stroke: 0.6pt, inset: 0.8em, breakable: false, aligned(rows.pos())))
+#let edge(backward, start, one, two, end, ..head) = {
+  let paint = if backward { back } else { luma(25%) }
+  let stroke = (paint: paint, thickness: 0.5pt, dash: if backward { "densely-dashed" })
+  place(top + left, curve(stroke: stroke, curve.move(start), curve.cubic(one, two, end)))
+  if head.pos().len() > 0 { place(top + left, polygon(fill: paint, ..head.pos())) }
+}
+#let looks = (
+  data: (fill: rgb("#f3f3f3"), stroke: 0.5pt + rgb("#999999")),
+  param: (fill: rgb("#fff4dc"), stroke: 0.5pt + rgb("#b98a2c")),
+  definition: (fill: rgb("#eef3fb"), stroke: 0.5pt + rgb("#5577aa")),
+  gap: (stroke: none),
+)
+#let frame(role, x, y, width, height) = place(top + left, dx: x, dy: y, rect(width: width, height: height, radius: 3pt, ..looks.at(role)))
+#let caption(backward, x, y, body) = place(top + left, dx: x - 20em, dy: y - 1em,
+  box(width: 40em, height: 2em, align(center + horizon, text(fill: if backward { back } else { black }, body))))
+
+#align(center, text(size: 1.6em)[{{ form.escape(title) }}])
+{% if several %}
+
+#outline(depth: 1)
+{% endif %}
+{% for article in articles %}
+{% if several %}
+
+#heading(level: 1, numbering: "1")[{{ form.escape(article.title) }}]
+{% endif %}
+{% for section in article.sections %}
+
+#heading(level: {{ section.level + several }})[{{ form.inline(section.title) }}]
+{% for block in section.blocks %}
+
+{% if block.kind == "paragraph" %}
+#block(sticky: {{ "false" if loop.last or loop.nextitem.kind == "paragraph" else "true" }})[{{ form.inline(block.text) }}]
+{% elif block.kind == "bullets" %}
+#list({% for item in block.items %}[{{ form.inline(item) }}], {% endfor %})
+{% elif block.kind == "graph" %}
+{% for drawing in form.drawings(block) %}
+{{ graph(drawing) -}}
+{% endfor %}
+{% else %}
+{{ formulas(block) -}}
+{% endif %}
+{% endfor %}
+{% endfor %}
+{% endfor %}
