@@ -10,7 +10,7 @@
 )
 {% endmacro %}
 {% macro graph(drawing) %}
-#align(center, block(breakable: false, above: 1.2em, below: 1.2em, text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, height: {{ em(drawing.height) }}, {
+#align(center, block(breakable: false, sticky: true, spacing: 1.2em, text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, height: {{ em(drawing.height) }}, {
 {% for curve in drawing.curves %}
   edge({{ "true" if curve.backward else "false" }}, {% for point in curve.points + curve.head %}{{ at(point) }}, {% endfor %})
 {% endfor %}
@@ -33,27 +33,20 @@
   show math.equation: set text(top-edge: "bounds", bottom-edge: "bounds")
   body
 }
-// One paragraph a row, so that the left side, the formula and the reason share a baseline.
-#let aligned(rows) = context {
+// Each row is one line of text, so that the left side, the formula and the reason share a baseline.
+#let aligned(rows) = layout(page => {
   let margin = calc.max(..rows.map(row => measure(row.at(0)).width))
-  set par(leading: 0.5em)
-  for (left, right, note) in rows {
-    block(above: 0.95em, below: 0.95em, breakable: false, exact({
-      h(margin - measure(left).width + 0.28em)
-      box(left)
-      h(0.28em)
-      box(right)
-      if note != none {
-        h(1em)
-        box(width: 0pt)
-        sym.zws
-        box(width: 1fr)
-        box(text(size: 0.85em, fill: luma(30%), note))
-      }
-    }))
+  for (left, formula, note) in rows {
+    let line = exact(h(margin - measure(left).width) + box(left) + h(0.28em) + box(formula))
+    let reason = if note != none { text(size: 0.85em, fill: luma(30%), note) }
+    let fits = measure(line + h(1.5em) + box(reason)).width <= page.width
+    block(spacing: 0.9em, breakable: false, {
+      line
+      if note != none { if fits { h(1fr) + box(reason) } else { block(above: 0.5em, width: 100%, align(right, reason)) } }
+    })
   }
-}
-#let steps(..rows) = block(inset: (left: 1.2em), above: 1.1em, below: 1.3em, width: 100%, aligned(rows.pos()))
+})
+#let steps(..rows) = block(inset: (left: 1.2em), spacing: 1.1em, breakable: rows.pos().len() > 3, aligned(rows.pos()))
 #let boxed(..rows) = pad(left: 1.2em, block(stroke: 0.6pt, inset: 0.8em, breakable: false, aligned(rows.pos())))
 #let edge(backward, start, one, two, end, ..head) = {
   let paint = if backward { back } else { luma(25%) }
@@ -79,7 +72,7 @@
 {% for article in articles %}
 {% if several %}
 
-#heading(level: 1, numbering: "1")[{{ form.escape(article.title) }}]
+#heading(level: 1, numbering: "1.")[{{ form.escape(article.title) }}]
 {% endif %}
 {% for section in article.sections %}
 
@@ -93,6 +86,7 @@
 {% elif block.kind == "graph" %}
 {% for drawing in form.drawings(block) %}
 {{ graph(drawing) -}}
+#pad(x: 5%, align(center, text(size: 0.9em)[{{ form.inline(block.caption) if loop.last else "Continued below, from the last row." }}]))
 {% endfor %}
 {% else %}
 {{ formulas(block) -}}

@@ -7,7 +7,9 @@ and each node then moves towards its neighbours. Lengths are in ems, and y grows
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 from statistics import fmean
 
 from symderiv.documents.outline import Graph, Node
@@ -16,12 +18,13 @@ from symderiv.notation.measure import width
 
 Point = tuple[float, float]
 
-_LABEL_LIMITS = (30.0, 21.0, 15.0, 10.0, 0.0)
+_SHARES = (1.25, 1.05, 0.85, 0.65)
+"""The widths to try for a layer, as shares of the page. A picture wider than the page is scaled down."""
+_WIDEST_LABEL = 32.0
 _LINE = 1.45
 _PADDING = 0.35
 _APART = 1.1
 _BETWEEN_LAYERS = 2.3
-_TALLEST = 56.0
 _BESIDE = 0.22
 """Half the distance between a forward arrow and its backward one."""
 
@@ -75,9 +78,18 @@ class _Place:
     above: list[_Place] = field(default_factory=list)
     below: list[_Place] = field(default_factory=list)
 
+    width: float = field(init=False)
+
     def __post_init__(self) -> None:
-        self.width = max(2.0, 1 + max(width(box, False) for box in self.labels)) if self.labels else 0.2
-        self.height = len(self.labels) * _LINE + 2 * _PADDING
+        self.relabel(self.labels)
+
+    def relabel(self, lines: tuple[Box, ...]) -> None:
+        self.labels = lines
+        self.width = max(2.0, 1 + max(width(box, False) for box in lines)) if lines else 0.2
+
+    @property
+    def height(self) -> float:
+        return len(self.labels) * _LINE + 2 * _PADDING
 
 
 def labels(node: Node, limit: float) -> tuple[Box, ...]:
@@ -86,33 +98,54 @@ def labels(node: Node, limit: float) -> tuple[Box, ...]:
     return tuple(next((box for box in forms if width(box, False) <= limit), forms[-1]) for forms in choices)
 
 
-def drawings(graph: Graph, page: float) -> list[Drawing]:
+def drawings(graph: Graph, page: float, tallest: float) -> list[Drawing]:
     """The picture, in several parts if it is taller than a page. Neighbouring parts share a layer."""
-    for limit in _LABEL_LIMITS:
-        layers = _layers(graph, limit, page)
+    for share in _SHARES:
+        layers = _layers(graph, share * page)
         _sort(layers)
         extent = _spread(layers)
-        if extent <= page * 1.1:
+        if extent <= page * _SHARES[0]:
             break
     heights = [max(place.height for place in layer) + _BETWEEN_LAYERS for layer in layers]
-    count = int(sum(heights) // (_TALLEST * 1.15)) + 1
+    count = int(sum(heights) // (tallest * 1.25)) + 1
     cuts = [round(n * (len(layers) - 1) / count) for n in range(count + 1)]
-    return [_draw(layers[cuts[n] : cuts[n + 1] + 1], extent, page) for n in range(count)]
+    return [_draw(layers[cuts[n] : cuts[n + 1] + 1], extent, page, tallest) for n in range(count)]
 
 
-def _layers(graph: Graph, limit: float, page: float) -> list[list[_Place]]:
-    """Each node as low as its users allow, or higher if that layer is full."""
-    places = [_Place(node, labels(node, limit)) for node in graph.nodes]
+def _levels(users: Mapping[int, list[int]], widths: list[float], room: float) -> dict[int, int]:
+    """Each node as low as its users allow, or higher if that layer is full. The output's level is 0."""
+    level: dict[int, int] = {}
+    used: dict[int, float] = defaultdict(float)
+    for n in reversed(range(len(widths))):
+        level[n] = 1 + max((level[user] for user in users.get(n, ())), default=-1)
+        while used[level[n]] and used[level[n]] + widths[n] > room:
+            level[n] += 1
+        used[level[n]] += widths[n] + _APART
+    return level
+
+
+def _fit(layer: list[_Place], room: float) -> None:
+    """Shortens the widest labels of a layer until it fits, or until none has a shorter form."""
+    for place in sorted(layer, key=lambda place: -place.width):
+        while sum(p.width + _APART for p in layer) - _APART > room:
+            shorter = labels(place.node, max(width(box, False) for box in place.labels) - 0.01)
+            if shorter == place.labels:
+                break
+            place.relabel(shorter)
+
+
+def _layers(graph: Graph, room: float) -> list[list[_Place]]:
+    places = [_Place(node, labels(node, _WIDEST_LABEL)) for node in graph.nodes]
     users = defaultdict(list)
     for source, target in graph.edges:
         users[source].append(target)
-    level: dict[int, int] = {}
+    lowest = _levels(users, [0.0] * len(places), inf)
+    for height in set(lowest.values()):
+        _fit([place for n, place in enumerate(places) if lowest[n] == height], room)
+    level = _levels(users, [place.width for place in places], room)
     layers: dict[int, list[_Place]] = defaultdict(list)
-    for n in reversed(range(len(places))):
-        level[n] = 1 + max((level[user] for user in users[n]), default=-1)
-        while layers[level[n]] and sum(p.width + _APART for p in layers[level[n]]) + places[n].width > page:
-            level[n] += 1
-        layers[level[n]].insert(0, places[n])
+    for n, place in enumerate(places):
+        layers[level[n]].append(place)
     for source, targets in sorted(users.items()):
         upper = places[source]
         for height in reversed(range(min((level[t] for t in targets), default=level[source]), level[source])):
@@ -169,7 +202,7 @@ def _pack(layer: list[_Place], wishes: list[float]) -> None:
         place.x = shift + offset
 
 
-def _draw(layers: list[list[_Place]], extent: float, page: float) -> Drawing:
+def _draw(layers: list[list[_Place]], extent: float, page: float, tallest: float) -> Drawing:
     spans: dict[_Place, tuple[float, float]] = {}
     top = _PADDING
     for layer in layers:
@@ -185,12 +218,12 @@ def _draw(layers: list[list[_Place]], extent: float, page: float) -> Drawing:
         else:
             curves += _curves(place, (place.x, start), (place.x, end), False, False)
         for lower in place.below if place not in layers[-1] else ():
-            leaves, arrives = _port(place, place.below, lower), _port(lower, lower.above, place)
+            leaves, arrives = _ports(place, lower)
             curves += _curves(
                 place, (leaves, end), (arrives, spans[lower][0]), bool(place.labels), bool(lower.labels)
             )
     height = top - _BETWEEN_LAYERS + _PADDING
-    return Drawing(extent, height, min(1, page / extent, _TALLEST / height), tuple(frames), tuple(curves))
+    return Drawing(extent, height, min(1, page / extent, tallest / height), tuple(frames), tuple(curves))
 
 
 def _frame(place: _Place, top: float) -> Frame:
@@ -200,14 +233,22 @@ def _frame(place: _Place, top: float) -> Frame:
     return Frame(place.node.role, place.x - place.width / 2, top, place.width, place.height, tuple(lines))
 
 
-def _port(place: _Place, neighbours: list[_Place], other: _Place) -> float:
-    """Where the edge to `other` meets `place`: as near to `other` as its share of that side allows."""
+def _ports(upper: _Place, lower: _Place) -> tuple[float, float]:
+    """Where an edge leaves and where it arrives: one above the other, if both nodes have room for that."""
+    (a, b), (c, d) = _berth(upper, upper.below, lower), _berth(lower, lower.above, upper)
+    wish = min(upper, lower, key=lambda place: place.width).x
+    leaves = min(max(min(max(wish, c), d), a), b)
+    return leaves, min(max(leaves, c), d)
+
+
+def _berth(place: _Place, neighbours: list[_Place], other: _Place) -> tuple[float, float]:
+    """The stretch of one side of `place` that is kept for its edge to `other`."""
     if not place.labels:
-        return place.x
-    share = (place.width - 0.6) / len(neighbours)
-    start = place.x - place.width / 2 + 0.3 + share * sorted(neighbours, key=lambda p: p.x).index(other)
+        return place.x, place.x
+    share = (place.width - 0.4) / len(neighbours)
+    start = place.x - place.width / 2 + 0.2 + share * sorted(neighbours, key=lambda p: p.x).index(other)
     margin = min(share / 2, 0.8)
-    return min(max((place.x + other.x) / 2, start + margin), start + share - margin)
+    return start + margin, start + share - margin
 
 
 def _curves(source: _Place, start: Point, end: Point, from_node: bool, to_node: bool) -> list[Curve]:
@@ -215,7 +256,7 @@ def _curves(source: _Place, start: Point, end: Point, from_node: bool, to_node: 
     if not source.node.backward:
         return [_curve(start, end, to_node, False)]
     (x0, y0), (x1, y1) = start, end
-    lift = _BESIDE * max(-1, min(1, (x1 - x0) / (y1 - y0)))
+    lift = 1.2 * _BESIDE * max(-1, min(1, (x1 - x0) / (y1 - y0)))
     forward = _curve((x0 - _BESIDE, y0), (x1 - _BESIDE, y1), to_node, False, lift)
     return [forward, _curve((x1 + _BESIDE, y1), (x0 + _BESIDE, y0), from_node, True, -lift)]
 
@@ -223,6 +264,6 @@ def _curves(source: _Place, start: Point, end: Point, from_node: bool, to_node: 
 def _curve(start: Point, end: Point, pointed: bool, backward: bool, lift: float = 0.0) -> Curve:
     (x0, y0), (x1, y1) = start, end
     foot = y1 + (0.45 if backward else -0.45) * pointed
-    middle = (y0 + foot) / 2 + lift
+    middle = (y0 + y1) / 2 + lift
     head = ((x1, y1), (x1 - 0.18, foot), (x1 + 0.18, foot)) if pointed else ()
     return Curve(((x0, y0), (x0, middle), (x1, middle), (x1, foot)), head, backward)

@@ -1,10 +1,32 @@
-"""Chooses the form in which a definition is printed: the author's, unless only NumPy could read it."""
+"""Chooses the form in which a formula is printed. None of this changes its value."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from symderiv.model.expr import ONE, ArrayCall, Entry, Expr, MatMul, NewAxis, Over, OwnCall, Slice, Transpose
+from symderiv.calculus.steps import Working
+from symderiv.model.expr import (
+    ONE,
+    Add,
+    ArrayCall,
+    Derivative,
+    Div,
+    Entry,
+    Expr,
+    MatMul,
+    Mul,
+    Neg,
+    NewAxis,
+    Over,
+    OwnCall,
+    Ref,
+    Slice,
+    Transpose,
+    div,
+    mul,
+    neg,
+)
 from symderiv.model.functions import LAYOUTS
 from symderiv.model.lowering import Lowering, Positions
 from symderiv.model.structure import Definition
@@ -12,6 +34,14 @@ from symderiv.notation.context import Context
 from symderiv.notation.matrices import is_linear_algebra
 
 _REDUCTIONS = ("sum", "mean", "max", "min")
+
+
+def in_use(working: Working, name: str) -> Definition:
+    """The definition that the steps differentiate: the author's, unless a part of it was given a name."""
+    definition, introduced = working.program.defined[name], {d.name: d for d in working.introduced}
+    if name in introduced:
+        return introduced[name]
+    return working.model.defined[name] if introduced.keys().isdisjoint(definition.body.names) else definition
 
 
 def as_written(definition: Definition, context: Context) -> Definition:
@@ -62,10 +92,55 @@ class _Entries(Lowering):
         if (is_call or isinstance(expr, OwnCall)) and reads_as_matrices(expr, self.context):
             rank = self.context.rank(expr)
             return Entry(expr, at[len(at) - rank :]) if rank else expr
-        return super().entry(expr, at)
+        entry = super().entry(expr, at)
+        return signs_outside(entry) if isinstance(expr, MatMul) else entry
 
 
 def is_entrywise(expr: Expr) -> bool:
     """Whether each entry of `expr` depends only on that entry of the arrays in it."""
     mixing = ArrayCall | MatMul | Transpose | Entry | Over | Slice | NewAxis
     return not any(isinstance(part, mixing) for part in expr.walk())
+
+
+def polished(expr: Expr) -> Expr:
+    return _positive_first(signs_outside(expr))
+
+
+def whole(expr: Expr) -> Expr:
+    """The variable or the derivative of which `expr` is an entry."""
+    if isinstance(expr, Derivative):
+        return Derivative(whole(expr.body), whole(expr.by))
+    return Ref(expr.name) if isinstance(expr, Ref) else expr
+
+
+def matrix_form(array: Expr | None, context: Context) -> Expr | None:
+    """The engine's array form, if it can be printed as linear algebra."""
+    return polished(array) if array and reads_as_matrices(array, context) else None
+
+
+def form_name(arrays: Iterable[Expr], context: Context) -> str:
+    return "matrix" if any(context.rank(part) > 1 for array in arrays for part in array.walk()) else "vector"
+
+
+def signs_outside(expr: Expr) -> Expr:
+    """The same value, with minus signs in front of products, quotients and sums over an index."""
+    expr = expr.map(signs_outside)
+    match expr:
+        case Over("sum" | "mean", _, Neg(term)):
+            return Neg(replace(expr, body=term))
+        case Neg(inner):
+            return neg(inner)
+        case Mul(factors):
+            return mul(*factors)
+        case Div(top, bottom):
+            return div(top, bottom)
+    return expr
+
+
+def _positive_first(expr: Expr) -> Expr:
+    """The same value, with each sum led by a positive term if it has one."""
+    expr = expr.map(_positive_first)
+    if isinstance(expr, Add):
+        lead = next((n for n, term in enumerate(expr.terms) if not isinstance(term, Neg)), 0)
+        return Add((expr.terms[lead], *expr.terms[:lead], *expr.terms[lead + 1 :]))
+    return expr

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from symderiv.calculus.steps import Working
-from symderiv.documents.forms import as_written
-from symderiv.documents.narration import matrix_form, polished, whole
-from symderiv.documents.outline import Graph, Node, Section, inline, paragraph
+from symderiv.documents.forms import as_written, in_use, matrix_form, polished, whole
+from symderiv.documents.outline import Graph, Inline, Node, Section, inline
 from symderiv.documents.scribe import Scribe
 from symderiv.model.expr import Derivative, Expr, Ref
 from symderiv.notation.boxes import EQUALS, Box, row, sign
@@ -21,17 +20,15 @@ _KEPT_AT_EACH_END = 6
 
 def graph_section(working: Working, scribe: Scribe) -> Section:
     stages = {whole(stage.chain.subject): stage for stage in working.stages}
-    introduced = {definition.name: definition for definition in working.introduced}
 
     def equation(left: Expr, right: Expr) -> Box:
         right = scribe.context.letters.spell(right, left.free)
         return row(scribe.inline(left), EQUALS, scribe.compact(right))
 
     def forward(name: str) -> tuple[Box, ...]:
-        if (definition := working.program.defined.get(name)) is None:
+        if name not in working.program.defined:
             return (scribe.name(name),)
-        if name in introduced or introduced.keys().isdisjoint(definition.body.names):
-            definition = as_written(introduced.get(name) or working.model.defined[name], scribe.context)
+        definition = as_written(in_use(working, name), scribe.context)
         return equation(definition.left, definition.body), scribe.name(name)
 
     def backward(name: str) -> tuple[Box, ...]:
@@ -39,30 +36,23 @@ def graph_section(working: Working, scribe: Scribe) -> Section:
         if working.of or gradient not in stages:
             is_given = not working.of and working.model.upstream and name == working.model.output
             return (scribe.inline(gradient),) if is_given else ()
-        chain, matrix = stages[gradient].chain, matrix_form(stages[gradient], scribe)
+        chain, matrix = stages[gradient].chain, matrix_form(stages[gradient].matrix, scribe.context)
         full = equation(gradient, matrix) if matrix else equation(chain.subject, polished(chain.result))
         return full, scribe.inline(gradient)
 
-    picture = graph(working, forward, backward)
-    caption = inline("Values flow down the solid arrows.")
-    if not working.of:
-        caption = inline(
-            "Values flow forward from the inputs to ",
-            scribe.name(working.model.output),
-            ". Derivatives flow back: ",
-        )
-        caption = inline(
-            caption,
-            "under each variable stands the derivative of ",
-            scribe.name(working.loss),
-            " with respect to it.",
-        )
-    if any(node.role == "gap" for node in picture.nodes):
-        caption = inline(caption, " The dots stand for the middle of the model, which is too large to draw.")
-    return Section("graph", ("Computation graph",), (paragraph(caption), picture))
+    caption = inline(
+        "Values flow forward from the inputs to ", scribe.name(working.of or working.model.output)
+    )
+    back = inline(
+        ", and derivatives flow back. Each variable is shown with the derivative of ",
+        scribe.name(working.loss),
+        " with respect to it.",
+    )
+    caption = inline(caption, "." if working.of else back)
+    return Section("graph", ("Computation graph",), (graph(working, forward, backward, caption),))
 
 
-def graph(working: Working, forward: Labels, backward: Labels) -> Graph:
+def graph(working: Working, forward: Labels, backward: Labels, caption: Inline) -> Graph:
     """Of a very large model, only the first and the last few definitions are drawn."""
     program = working.program.pruned(working.of or working.program.output)
     definitions = program.definitions
@@ -83,4 +73,5 @@ def graph(working: Working, forward: Labels, backward: Labels) -> Graph:
         number[name] = len(nodes) - 1
         uses = (part.name for part in definition.body.walk() if isinstance(part, Ref) and part.name in number)
         edges |= {(number[use], number[name]): None for use in uses if number[use] != number[name]}
-    return Graph(tuple(nodes), tuple(edges))
+    gap = " The dots stand for the middle of the model, which is too large to draw." if hidden else ""
+    return Graph(tuple(nodes), tuple(edges), inline(caption, gap))

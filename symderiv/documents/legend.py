@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from symderiv.calculus.steps import Working
 from symderiv.documents.outline import Inline, inline, listed
@@ -12,43 +13,43 @@ from symderiv.model.expr import (
     ArrayCall,
     Call,
     Const,
-    Delta,
     Div,
     Expr,
     Mul,
     Over,
     Pow,
     Ref,
+    Shape,
     Size,
     Unspecified,
 )
 from symderiv.model.formulas import spelled_out
-from symderiv.model.structure import unused_name
+from symderiv.model.functions import ARRAY_FUNCTIONS, FUNCTIONS, LAYOUTS
 from symderiv.notation.applications import function_name
 from symderiv.notation.boxes import EQUALS, Box, Fence, Glyph, Role, Row, Script, items_of, row, sign, walk
 from symderiv.notation.conditions import BOLD_ONE, DELTA
+from symderiv.notation.names import symbol
 from symderiv.notation.pieces import function
 
 _MEANINGS = {
     "sigmoid": "the logistic sigmoid",
-    "softplus": "the softplus function",
     "relu": "the rectifier, whose slope at 0 is taken to be 0",
     "erf": "the error function",
     "lgamma": "the logarithm of the gamma function",
     "digamma": "the derivative of the logarithm of the gamma function",
     "polygamma": "a derivative of the digamma function, whose order is its first argument",
     "sign": "−1, 0 or 1, as its argument is negative, zero or positive",
-    "softmax": "the softmax of a vector",
-    "logsumexp": "the log-sum-exp of a vector",
     "trace": "the trace",
 }
+_COMMON = ("tanh", "norm")
+"""Functions with a definition that no reader needs to be reminded of."""
 
 
-def legend(working: Working, scribe: Scribe, formulas: Iterable[Box], brief: bool) -> tuple[Inline, ...]:
+def legend(working: Working, scribe: Scribe, formulas: Iterable[Box]) -> tuple[Inline, ...]:
     """One sentence for each convention that `formulas`, which `scribe` has typeset, rely on."""
     parts = list(dict.fromkeys(part for expr in scribe.printed for part in expr.walk()))
     boxes = list(dict.fromkeys(part for formula in formulas for part in walk(formula)))
-    derived = {lemma.function for lemma in working.lemmas if not brief}
+    derived = {lemma.function for lemma in working.lemmas}
     found = [
         *_functions(scribe, parts, derived),
         *_symbols(scribe, parts, boxes),
@@ -62,44 +63,48 @@ def legend(working: Working, scribe: Scribe, formulas: Iterable[Box], brief: boo
 def _functions(scribe: Scribe, parts: list[Expr], derived: set[str]) -> Iterator[Inline]:
     calls = [part for part in parts if isinstance(part, Call | Over | ArrayCall)]
     for name in dict.fromkeys(call.name.replace("log_softmax", "softmax") for call in calls):
-        if name in _MEANINGS:
-            formula = _definition(name, scribe) if name not in derived else ()
-            on_rows = name in ("softmax", "logsumexp") and any(
-                len(scribe.context.shapes.get(variable, ())) > 1
-                for call in calls
-                if call.name.endswith(name)
-                for variable in call.names
-            )
-            rows = ", and of a matrix it is taken row by row" * on_rows
-            yield inline(function_name(scribe.setter, name), f" is {_MEANINGS[name]}", formula, f"{rows}.")
+        shown = function_name(scribe.setter, name)
+        formula = _definition(name, scribe) if name not in derived else ()
+        if name in _MEANINGS and (name not in derived or shown != function(name)):
+            yield inline(shown, f" is {_MEANINGS[name]}", inline(", ", formula) if formula else "", ".")
+        elif formula and name not in _COMMON:
+            yield inline(formula, ".")
+        used = (variable for call in calls if call.name.endswith(name) for variable in call.names)
+        if name in ARRAY_FUNCTIONS and ARRAY_FUNCTIONS[name].axes == "last":
+            if any(len(scribe.context.shapes.get(variable, ())) > 1 for variable in used):
+                yield inline("The ", shown, " of a matrix is taken row by row.")
     for name in dict.fromkeys(part.name for part in parts if isinstance(part, Unspecified) and part.order):
         yield inline("A prime on ", scribe.name(name), " marks its derivative.")
 
 
 def _definition(name: str, scribe: Scribe) -> Inline:
-    letter = unused_name("u", scribe.context.names)
+    """`f(u) = ...`, if the function's record has a definition."""
+    letter = scribe.spare_letter()
     call: Call | Over = Call(name, (Ref(letter),))
-    shape: tuple[Expr, ...] = ()
-    if name in ("softmax", "logsumexp"):
-        lengths = (dim for own in scribe.context.shapes.values() for dim in own[-1:])
+    shape: Shape = ()
+    if name in ARRAY_FUNCTIONS and name not in FUNCTIONS:
+        lengths = (dim for own in reversed(list(scribe.context.shapes.values())) for dim in own[-1:])
         shape = (next(lengths, Size("N")),)
         outer, inner = scribe.context.letters.pick(shape * 2)
-        call = Over(name, (inner,), Ref(letter, (inner,)), (outer,) if name == "softmax" else ())
-    meaning = spelled_out(call) if name != "trace" else None
+        call = Over(name, (inner,), Ref(letter, (inner,)), () if ARRAY_FUNCTIONS[name].reduces else (outer,))
+    meaning = None if name in LAYOUTS else spelled_out(call)
     if meaning is None:
         return ()
-    local = scribe.with_variables({letter: shape})
-    return inline(", ", row(local.inline(call), EQUALS, local.inline(meaning)))
+    local = replace(scribe.with_variables({letter: shape}), printed={})
+    return (row(local.inline(call), EQUALS, local.display(meaning)),)
 
 
 def _symbols(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[Inline]:
     scripts = [box for box in boxes if isinstance(box, Script)]
     if DELTA.text not in scribe.context.stems and any(box.base == DELTA for box in scripts):
-        delta = next(
-            part for part in parts if isinstance(part, Delta) and not any(i.name[0] == "#" for i in part.free)
-        )
+        i, j = symbol("i"), symbol("j")
         yield inline(
-            scribe.display(delta), " is the Kronecker delta: 1 if its two indices are equal, and 0 if not."
+            Script(DELTA, row(i, j)),
+            " is the Kronecker delta: 1 if ",
+            i,
+            " and ",
+            j,
+            " are equal, and 0 if not.",
         )
     if any(BOLD_ONE in box.items for box in boxes if isinstance(box, Row)):
         yield inline(

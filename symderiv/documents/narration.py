@@ -1,4 +1,4 @@
-"""The steps of a derivation with the words between them: lemmas, stages and results."""
+"""The steps of a derivation with the words between them: lemmas and stages."""
 
 from __future__ import annotations
 
@@ -7,36 +7,35 @@ from dataclasses import replace
 from itertools import groupby
 
 from symderiv.calculus.steps import Chain, Lemma, Stage, Working
-from symderiv.documents.forms import reads_as_matrices
-from symderiv.documents.opening import stated
+from symderiv.documents.forms import (
+    as_written,
+    by_entry,
+    form_name,
+    in_use,
+    is_entrywise,
+    matrix_form,
+    polished,
+    signs_outside,
+    whole,
+)
 from symderiv.documents.outline import (
     Block,
     Formulas,
     Inline,
     Line,
-    Paragraph,
     Section,
     inline,
     listed,
+    merged,
     paragraph,
 )
-from symderiv.documents.scribe import ELEMENT_OF, Scribe, positive_first, signs_outside
-from symderiv.model.expr import Derivative, Expr, Ref
-from symderiv.notation.boxes import row
+from symderiv.documents.scribe import ELEMENT_OF, Scribe
+from symderiv.model.expr import Derivative, Ref
+from symderiv.notation.boxes import EQUALS, Box, Grid, row, walk
+from symderiv.notation.measure import width
 
-_ROWS_IN_A_BOX = 8
-"""A box cannot run on to the next page."""
-
-
-def polished(expr: Expr) -> Expr:
-    return positive_first(signs_outside(expr))
-
-
-def whole(expr: Expr) -> Expr:
-    """The variable or the derivative of which `expr` is an entry."""
-    if isinstance(expr, Derivative):
-        return Derivative(whole(expr.body), whole(expr.by))
-    return Ref(expr.name) if isinstance(expr, Ref) else expr
+_RECALLED = 24
+"""The ems that a definition may take in running text."""
 
 
 def chain_block(chain: Chain, scribe: Scribe) -> Formulas:
@@ -78,24 +77,7 @@ def lemma_section(lemma: Lemma, scribe: Scribe) -> Section:
         paragraph("Its derivative has two cases." if has_cases else "Therefore"),
         *_chains(lemma.chains, local),
     )
-    return Section("lemma", (f"The derivative of {lemma.function.replace('_', '-')}",), _merged(blocks))
-
-
-def _merged(blocks: Iterable[Block]) -> tuple[Block, ...]:
-    """The blocks, with paragraphs that follow each other run together."""
-    merged: list[Block] = []
-    for block in blocks:
-        if merged and isinstance(block, Paragraph) and isinstance(merged[-1], Paragraph):
-            merged[-1] = paragraph(merged[-1].text, " ", block.text)
-        else:
-            merged.append(block)
-    return tuple(merged)
-
-
-def matrix_form(stage: Stage, scribe: Scribe) -> Expr | None:
-    return (
-        polished(stage.matrix) if stage.matrix and reads_as_matrices(stage.matrix, scribe.context) else None
-    )
+    return Section("lemma", (f"The derivative of {lemma.function.replace('_', '-')}",), merged(blocks))
 
 
 def _is_gradient(stage: Stage, working: Working) -> bool:
@@ -110,13 +92,8 @@ def stage_sections(working: Working, scribe: Scribe, brief: bool) -> Iterator[Se
         if brief:
             yield Section("backward", (title,), (_summaries(stages, scribe),))
             continue
-        if is_gradient:
-            lead = inline(
-                "We work back from ", scribe.name(working.model.output), ", one variable at a time."
-            )
-        else:
-            lead = ("We work forward through the definitions, differentiating each in turn.",)
-        yield Section("backward", (title,), (paragraph(lead),) if len(stages) > 1 else ())
+        lead = paragraph("We work forward through the definitions, and differentiate each in turn.")
+        yield Section("backward", (title,), () if is_gradient or len(stages) == 1 else (lead,))
         for repeats, run in groupby(stages, lambda stage: stage.like is not None):
             if repeats:
                 yield _repeats(list(run), scribe)
@@ -137,36 +114,63 @@ def _stage(stage: Stage, working: Working, scribe: Scribe) -> Section:
     blocks: list[Block] = []
     if stage.local:
         blocks += [
-            paragraph(_local_lead(stage, scribe)),
+            paragraph(_local_lead(stage, working, scribe)),
             *_chains(stage.local, scribe),
             paragraph("Therefore"),
         ]
     elif _is_gradient(stage, working):
-        blocks.append(paragraph("From the definition of ", scribe.name(working.loss), ","))
+        blocks.append(paragraph("We differentiate ", _recalled(working.loss, working, scribe), " directly:"))
     blocks.append(chain_block(stage.chain, scribe))
-    if matrix := matrix_form(stage, scribe):
+    # Where the matrix form only drops the indices, it would say nothing new.
+    if (matrix := matrix_form(stage.matrix, scribe.context)) and not is_entrywise(matrix):
         line = scribe.line(whole(stage.chain.subject), matrix)
-        blocks += [paragraph("or, in matrix form,"), Formulas("equations", (line,))]
-    return Section("stage", _heading(stage, working, scribe), _merged(blocks), level=2)
+        blocks += [
+            paragraph(f"or, in {form_name([matrix], scribe.context)} form,"),
+            Formulas("equations", (line,)),
+        ]
+    return Section("stage", _heading(stage, working, scribe), merged(blocks), level=2)
 
 
-def _local_lead(stage: Stage, scribe: Scribe) -> Inline:
+def _recalled(name: str, working: Working, scribe: Scribe) -> Box:
+    """A name with its definition, if that is short enough for running text."""
+    if name not in working.program.defined:
+        return scribe.inline(working.derivatives.get(name) or Ref(name))
+    definition = in_use(working, name)
+    definition = (by_entry if definition.shape else as_written)(definition, scribe.context)
+    formula = row(scribe.inline(definition.left), EQUALS, scribe.display(definition.body))
+    is_plain = not any(isinstance(part, Grid) for part in walk(formula))
+    return formula if is_plain and width(formula, display=False) <= _RECALLED else scribe.name(name)
+
+
+def _local_lead(stage: Stage, working: Working, scribe: Scribe) -> Inline:
     subjects = [chain.subject for chain in stage.local if isinstance(chain.subject, Derivative)]
     users = list(dict.fromkeys(whole(subject.body) for subject in subjects))
-    variables = list(dict.fromkeys(whole(subject.by) for subject in subjects))
-    names, used = listed(map(scribe.inline, users)), listed(map(scribe.inline, variables))
-    held = ", with every other variable in its definition held fixed" * any(s.direct for s in subjects)
-    end = "." if any(chain.given for chain in stage.local) else ":"
-    if len(users) == 1:
-        return inline("Only ", names, " uses ", used, f" directly. We first differentiate it{held}{end}")
-    return inline("The definitions of ", names, " use ", used, f". We first differentiate each{held}{end}")
+    held = any(subject.direct for subject in subjects)
+    has_cases = any(chain.given for chain in stage.local)
+    if not _is_gradient(stage, working):
+        lead = inline("We first differentiate ", listed(map(scribe.inline, users)))
+        return inline(lead, ", with the other variables held fixed" * held, "." if has_cases else ":")
+    others = [user.name for user in users if isinstance(user, Ref) and user.name != working.loss]
+    through = listed([_recalled(name, working, scribe) for name in others or [working.loss]])
+    lead = inline(scribe.name(working.loss), " depends on ", scribe.name(stage.name))
+    if not others:
+        lead = inline("We differentiate ", through, " directly. ")
+    elif len(others) < len(users):
+        lead = inline(lead, " directly, and through ", through, ". ")
+    else:
+        lead = inline(lead, " only through " if len(others) == 1 else " through ", through, ". ")
+    if held:
+        return inline(lead, "In each definition we hold the other variables fixed", "." if has_cases else ":")
+    if has_cases:
+        return inline(lead, "There are two cases.")
+    return inline(lead, "The local derivative is" if len(users) == 1 else "The local derivatives are")
 
 
 def _summaries(stages: Iterable[Stage], scribe: Scribe, notes: bool = False) -> Formulas:
     """Each stage's result on one line, as a matrix if it has that form."""
     lines = []
     for stage in stages:
-        subject, matrix = stage.chain.subject, matrix_form(stage, scribe)
+        subject, matrix = stage.chain.subject, matrix_form(stage.matrix, scribe.context)
         note = inline("as for ", scribe.inline(Ref(stage.like))) if notes and stage.like else ()
         lines.append(
             scribe.line(whole(subject), matrix, note)
@@ -181,57 +185,3 @@ def _repeats(stages: list[Stage], scribe: Scribe) -> Section:
     title = inline("The same for ", listed(names)) if len(names) <= 4 else ("The same for the other layers",)
     lead = paragraph("Steps that we have already taken, with other names, give")
     return Section("stage", title, (lead, _summaries(stages, scribe, notes=True)), level=2)
-
-
-def result_section(working: Working, scribe: Scribe) -> Section:
-    results = working.results
-    indexed = [(result.left, polished(result.index_form)) for result in results]
-    matrices = [
-        (result.matrix_left, polished(result.matrix_form))
-        for result in results
-        if result.matrix_form and reads_as_matrices(result.matrix_form, scribe.context)
-    ]
-    uses = list(dict.fromkeys(assumption for result in results for assumption in result.uses))
-    blocks: list[Block] = []
-    if uses:
-        blocks.append(
-            paragraph("Given that ", listed(stated(assumption, scribe) for assumption in uses), ",")
-        )
-    blocks += _boxes([*_cited(indexed, working, scribe, False), *indexed], scribe)
-    if matrices:
-        blocks += [
-            paragraph("In matrix form,"),
-            *_boxes([*_cited(matrices, working, scribe, True), *matrices], scribe),
-        ]
-    if entries := [
-        scribe.line(left, polished(right)) for result in results for left, right in result.entries
-    ]:
-        blocks += [paragraph("Entry by entry,"), Formulas("equations", tuple(entries))]
-    return Section("result", ("Result",), tuple(blocks))
-
-
-def _boxes(equations: Sequence[tuple[Expr, Expr]], scribe: Scribe) -> Iterator[Formulas]:
-    lines = [scribe.line(left, right) for left, right in equations]
-    count = -(-len(lines) // _ROWS_IN_A_BOX)
-    for n in range(count):
-        yield Formulas("boxed", tuple(lines[n * len(lines) // count : (n + 1) * len(lines) // count]))
-
-
-def _cited(
-    equations: Sequence[tuple[Expr, Expr]], working: Working, scribe: Scribe, as_matrices: bool
-) -> list[tuple[Expr, Expr]]:
-    """The earlier derivatives that `equations` cite, however indirectly, so that the box is complete."""
-
-    def citations(expr: Expr) -> set[Expr]:
-        return {whole(part) for part in expr.walk() if isinstance(part, Derivative)}
-
-    shown = {whole(left) for left, _ in equations}
-    wanted = set().union(*(citations(right) for _, right in equations))
-    found = []
-    for stage in reversed(working.stages):
-        subject = stage.chain.subject
-        if whole(subject) in wanted - shown:
-            matrix = matrix_form(stage, scribe) if as_matrices else None
-            found.append((whole(subject), matrix) if matrix else (subject, polished(stage.chain.result)))
-            wanted |= citations(found[-1][1])
-    return found[::-1]

@@ -6,18 +6,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from symderiv.calculus.steps import Working
-from symderiv.documents.forms import as_written, by_entry, is_entrywise, reads_as_matrices, with_indexed_sums
+from symderiv.documents.forms import as_written, by_entry, is_entrywise, with_indexed_sums
 from symderiv.documents.outline import Block, Formulas, Inline, Line, inline, listed, paragraph
 from symderiv.documents.scribe import ELEMENT_OF, Scribe
-from symderiv.model.expr import Derivative, Expr, Index, Num, OwnCall, Ref, Shape
-from symderiv.model.indices import in_order
+from symderiv.model.expr import Derivative, Expr, MatMul, Num, OwnCall, Ref, Shape
+from symderiv.model.indices import dims, in_order
 from symderiv.model.structure import Assumption, Definition, Input, Model, OwnFunction
 from symderiv.notation.applications import index_range
 from symderiv.notation.boxes import COMMA, Box, Fence, joined, row, sign
 
+_MAX_BY_ENTRIES = 8
+
 
 def opening(working: Working, scribe: Scribe, brief: bool) -> Iterator[Block]:
-    model = working.model
+    yield from statement(working.model, scribe, by_entries=not brief)
+    yield from _introduced(working, scribe)
+    yield paragraph(*_aim(working, scribe))
+
+
+def statement(model: Model, scribe: Scribe, by_entries: bool) -> Iterator[Block]:
+    """The model as its author wrote it. With `by_entries`, matrix products are also written as sums."""
     yield paragraph(*_inputs(model, scribe), *_assumptions(model, scribe))
     if model.own_functions:
         yield paragraph("With the function" + "s" * (len(model.own_functions) > 1))
@@ -25,14 +33,16 @@ def opening(working: Working, scribe: Scribe, brief: bool) -> Iterator[Block]:
     written = [as_written(definition, scribe.context) for definition in model.definitions]
     yield paragraph("the model is" if model.own_functions else "The model is")
     yield _equations(written, scribe)
-    whole = [d for d, shown in zip(model.definitions, written, strict=True) if d.shape and not shown.indices]
-    shapes = _shapes([(d.name, d.shape, None) for d in model.definitions if d.shape], scribe)
-    if shapes:
-        yield paragraph("where ", listed(shapes), ". Entry by entry," if whole and not brief else ".")
-    if whole and not brief:
-        yield _equations((by_entry(definition, scribe.context) for definition in whole), scribe)
-    yield from _introduced(working, scribe)
-    yield paragraph(*_aim(working, scribe))
+    if shapes := _shapes([(d.name, d.shape, None) for d in model.definitions if d.shape], scribe):
+        yield paragraph("where ", listed(shapes), ".")
+    products = [d for d in written if by_entries and d.shape and not d.indices and _has_product(d.body)]
+    if 0 < len(products) <= _MAX_BY_ENTRIES:
+        yield paragraph("Entry by entry,")
+        yield _equations((by_entry(definition, scribe.context) for definition in products), scribe)
+
+
+def _has_product(expr: Expr) -> bool:
+    return any(isinstance(part, MatMul) for part in expr.walk())
 
 
 def _equations(definitions: Iterable[Definition], scribe: Scribe) -> Formulas:
@@ -80,25 +90,14 @@ def _inputs(model: Model, scribe: Scribe) -> Iterator[str | Inline]:
 
 def stated(assumption: Assumption, scribe: Scribe) -> Inline:
     """An assumption, with the indices for which it holds."""
-    subject = with_indexed_sums(assumption.subject, scribe.context)
-    if not reads_as_matrices(subject, scribe.context) and assumption.kind == "holds":
-        shape = scribe.context.shape(subject) or ()
-        subject = by_entry(
-            Definition("", in_order(subject), subject, (*map(_dim, in_order(subject)), *shape)),
-            scribe.context,
-        ).body
+    subject, context = assumption.subject, scribe.context
+    if assumption.kind == "holds":
+        indices = in_order(subject)
+        condition = Definition("", indices, subject, dims(indices) + (context.shape(subject) or ()))
+        subject = by_entry(condition, context).body
     text = scribe.assumption(replace(assumption, subject=subject))
-    if indices := in_order(subject):
-        return inline(text, " for all ", joined(map(scribe.inline, indices), COMMA))
-    return (
-        inline(text, " in every entry")
-        if assumption.kind == "holds" and scribe.context.rank(subject)
-        else text
-    )
-
-
-def _dim(index: Index) -> Expr:
-    return index.dim
+    indices = in_order(subject)
+    return inline(text, " for all ", joined(map(scribe.inline, indices), COMMA)) if indices else text
 
 
 def _assumptions(model: Model, scribe: Scribe) -> Iterator[Inline]:

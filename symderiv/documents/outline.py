@@ -57,6 +57,7 @@ class Graph:
     nodes: tuple[Node, ...]
     """Each after those that it uses."""
     edges: tuple[tuple[int, int], ...]
+    caption: Inline
 
 
 Block = Paragraph | Bullets | Formulas | Graph
@@ -101,6 +102,17 @@ def listed(items: Iterable[str | Box | Inline]) -> Inline:
     return inline(*commas, " and ", last) if leading else inline(last)
 
 
+def merged(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """The blocks, with paragraphs that follow each other run together."""
+    kept: list[Block] = []
+    for block in blocks:
+        if kept and isinstance(block, Paragraph) and isinstance(kept[-1], Paragraph):
+            kept[-1] = paragraph(kept[-1].text, " ", block.text)
+        else:
+            kept.append(block)
+    return tuple(kept)
+
+
 def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
     """Every formula in the prose and the displays of `blocks`."""
     for block in blocks:
@@ -113,3 +125,8 @@ def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
             case Formulas(_, lines):
                 pieces += [piece for line in lines for piece in (line.left, line.right, *line.note)]
         yield from (piece for piece in pieces if piece is not None and not isinstance(piece, str))
+
+
+def printable(text: str) -> str:
+    """One line without control characters, which no format could show."""
+    return " ".join("".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text).split())

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from symderiv.documents.outline import Inline, Line, inline
-from symderiv.model.expr import Add, Compare, Delta, Expr, Logic, Neg, Over, Ref, Shape
-from symderiv.model.structure import Assumption
+from symderiv.model.expr import Compare, Delta, Expr, Logic, Ref, Shape
+from symderiv.model.structure import Assumption, unused_name
 from symderiv.notation import conditions
 from symderiv.notation.boxes import EQUALS, Box, Script, joined, number, relation, row, sign
 from symderiv.notation.context import Context
@@ -56,6 +56,11 @@ class Scribe:
     def name(self, name: str) -> Box:
         return self.setter.name(name)
 
+    def spare_letter(self) -> str:
+        """A name for the argument of a function."""
+        free = (letter for letter in "uvxzst" if letter not in self.context.stems)
+        return next(free, unused_name("u", self.context.names))
+
     def phrase(self, pieces: tuple[str | Expr, ...]) -> Inline:
         return tuple(piece if isinstance(piece, str) else self.inline(piece) for piece in pieces)
 
@@ -76,23 +81,3 @@ class Scribe:
         if assumption.kind == "symmetric":
             return inline(mirrored, " (symmetric)")
         return inline(row(mirrored, relation("≻"), number(0)), " (symmetric and positive definite)")
-
-
-def signs_outside(expr: Expr) -> Expr:
-    """The same value, with no sum whose terms all carry one minus sign."""
-    expr = expr.map(signs_outside)
-    match expr:
-        case Over("sum" | "mean", _, Neg(term)):
-            return Neg(replace(expr, body=term))
-        case Neg(Neg(inner)):
-            return inner
-    return expr
-
-
-def positive_first(expr: Expr) -> Expr:
-    """The same value, with each sum led by a positive term if it has one."""
-    expr = expr.map(positive_first)
-    if isinstance(expr, Add):
-        lead = next((n for n, term in enumerate(expr.terms) if not isinstance(term, Neg)), 0)
-        return Add((expr.terms[lead], *expr.terms[:lead], *expr.terms[lead + 1 :]))
-    return expr

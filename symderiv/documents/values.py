@@ -11,12 +11,12 @@ from typing import Any
 from symderiv.calculus.steps import Working
 from symderiv.errors import SymderivError
 from symderiv.model.evaluate import Point, Position, precise
-from symderiv.model.expr import Add, Call, Compare, Expr, Logic, Neg, Num, Ref, Size, Unspecified, num
+from symderiv.model.expr import Add, Call, Compare, Expr, Logic, Neg, Num, Ref, Size, num
 from symderiv.model.functions import ALIASES, FUNCTIONS
 from symderiv.model.indices import dims, in_order
 from symderiv.model.scope import suggestion
 from symderiv.model.shapes import shape_text
-from symderiv.model.structure import Assumption, Input, Model, unused_name
+from symderiv.model.structure import Assumption, Input, Model
 from symderiv.notation.sym import to_sym
 
 MAX_ENTRIES = 400
@@ -54,11 +54,6 @@ class Values:
                 f"at these values {to_sym(expr)} is not a finite real number", hint="choose other values"
             )
         return 0.0 if abs(value) < 1e-40 else value
-
-    def function(self, name: str) -> tuple[Expr, Expr]:
-        """The two sides of `g(u) = tanh(u)`."""
-        argument = Ref(unused_name("u", self.model.taken))
-        return Unspecified(name, 0, argument), Call(self.functions[name], (argument,))
 
 
 def values_at(working: Working, at: Mapping[str, object]) -> Values:

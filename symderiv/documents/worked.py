@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from symderiv.calculus.steps import Stage, Working
-from symderiv.documents.forms import as_written
+from symderiv.documents.forms import as_written, in_use, matrix_form, polished, whole
 from symderiv.documents.graphs import graph
-from symderiv.documents.narration import matrix_form, polished, whole
 from symderiv.documents.outline import Block, Formulas, Line, Section, paragraph
 from symderiv.documents.scribe import Scribe
 from symderiv.documents.values import Values, values_at
 from symderiv.model.expr import (
     Add,
+    Call,
     Delta,
     Derivative,
     Expr,
@@ -23,6 +23,7 @@ from symderiv.model.expr import (
     Over,
     Ref,
     Size,
+    Unspecified,
     div,
     num,
 )
@@ -47,7 +48,9 @@ def worked_section(working: Working, scribe: Scribe, at: Mapping[str, object], p
     ]
     if full.labels and not working.model.counts_from_zero:
         blocks.append(paragraph("where the labels, like all indices here, count from 1."))
-    if functions := [scribe.line(*example.values.function(name)) for name in full.unspecified]:
+    argument = Ref(scribe.spare_letter())
+    chosen = example.values.functions.items()
+    if functions := [scribe.line(Unspecified(g, 0, argument), Call(name, (argument,))) for g, name in chosen]:
         blocks += [paragraph("with"), _equations(functions)]
     forward = [line for d in working.program.definitions for line in example.forward(d.name, working)]
     backward = [line for stage in working.stages for line in example.backward(stage)]
@@ -62,7 +65,7 @@ def worked_section(working: Working, scribe: Scribe, at: Mapping[str, object], p
             derivative = Derivative(Ref(working.loss), Ref(name))
             return example.label(example.names[derivative]) if derivative in example.names else ()
 
-        blocks += [paragraph("The graph with these numbers:"), graph(working, example.label, gradient)]
+        blocks.append(graph(working, example.label, gradient, ("The computation graph with these numbers.",)))
     return Section("example", ("Worked example",), tuple(blocks))
 
 
@@ -135,15 +138,14 @@ class _Example:
         return (row(left, value), left) if value else (left,)
 
     def forward(self, name: str, working: Working) -> list[Line]:
-        own = next((d for d in working.introduced if d.name == name), None) or working.model.defined[name]
-        definition = as_written(own, self.scribe.context)
+        definition = as_written(in_use(working, name), self.scribe.context)
         return self._worked(name, definition.left, definition.body, working.program.defined[name].body)
 
     def backward(self, stage: Stage) -> list[Line]:
         subject, result, matrix = (
             stage.chain.subject,
             polished(stage.chain.result),
-            matrix_form(stage, self.scribe),
+            matrix_form(stage.matrix, self.scribe.context),
         )
         name = self.names[whole(subject)]
         return (

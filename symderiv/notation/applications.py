@@ -103,7 +103,7 @@ def _built_in(setter: Typesetter, expr: Call) -> Piece:
     name, first = function_name(setter, expr.name), args[0]
     match expr.name:
         case "sqrt":
-            return Piece(Root(first.put(slots.BASE) if setter.linear else first.box), Level.FRACTION)
+            return Piece(Root(first.box), Level.FRACTION)
         case "abs":
             return Piece(Fence("|", first.box, "|"))
         case "log":

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 
 from symderiv.model.expr import Derivative, Entry, Expr, NewAxis, Ref, Slice
 from symderiv.notation import precedence as slots
-from symderiv.notation.boxes import THIN, Box, Fraction, Gap, Glyph, Role, items_of, joined, number, row
+from symderiv.notation.boxes import (
+    THIN,
+    Box,
+    Fraction,
+    Glyph,
+    Role,
+    items_of,
+    joined,
+    number,
+    parenthesised,
+    row,
+)
 from symderiv.notation.context import Context
 from symderiv.notation.names import head
 from symderiv.notation.pieces import PARTIAL, SLASH, Piece, raised
@@ -55,11 +66,11 @@ def derivative(setter: Typesetter, expr: Derivative) -> Piece:
         return Piece(Fraction(_after(top, piece.box), bottom), Level.FRACTION)
     if setter.linear:
         return Piece(row(top, SLASH, bottom, THIN, piece.put(slots.BASE)), Level.OPEN)
-    is_open = piece.level == Level.OPEN or (
-        piece.level >= Level.FRACTION and not isinstance(piece.box, Fraction)
+    is_delimited = not isinstance(items_of(piece.box)[0], Fraction) and (
+        piece.level == Level.OPEN or piece.level >= Level.FRACTION
     )
     return Piece(
-        row(Fraction(top, bottom), Gap(0), piece.box if is_open else piece.put(slots.BASE)), Level.OPEN
+        row(Fraction(top, bottom), THIN, piece.box if is_delimited else parenthesised(piece.box)), Level.OPEN
     )
 
 

@@ -9,7 +9,6 @@ from symderiv.model.expr import Expr
 from symderiv.model.structure import Model
 from symderiv.notation.boxes import (
     QUAD,
-    THIN,
     Accent,
     Big,
     Box,
@@ -27,6 +26,7 @@ from symderiv.notation.boxes import (
 )
 from symderiv.notation.context import Context
 from symderiv.notation.names import LETTERS, head
+from symderiv.notation.pieces import is_beside_function
 from symderiv.notation.typeset import typeset
 
 # fmt: off
@@ -57,7 +57,8 @@ def latex(box: Box, small: bool = False) -> str:
             return r" \quad " if width >= QUAD.width else r" \, " if width else " "
         case Row(items):
             return _joined(
-                " " if _is_spaced(items, n) else latex(item, small) for n, item in enumerate(items)
+                " " if is_beside_function(items, n, _OPERATORS) else latex(item, small)
+                for n, item in enumerate(items)
             )
         case Fraction(top, bottom):
             return rf"\frac{{{latex(top)}}}{{{latex(bottom)}}}"
@@ -116,15 +117,6 @@ def _word(word: str) -> str:
     """Letters of other scripts are only safe as text, and Greek ones only as commands."""
     runs = re.findall(f"[{''.join(LETTERS.values())}]|[^{''.join(LETTERS.values())}]+", word)
     return _joined(COMMANDS.get(r) or rf"\{'mathrm' if r.isascii() else 'text'}{{{r}}}" for r in runs)
-
-
-def _is_spaced(items: tuple[Box, ...], n: int) -> bool:
-    """Whether item `n` is a thin space that TeX puts there by itself, beside an operator such as \\log."""
-    gap = items[n]
-    if not isinstance(gap, Gap) or gap.width != THIN.width:
-        return False
-    beside = [head(item) for item in items[max(n - 1, 0) : n + 2]]
-    return any(isinstance(b, Glyph) and b.role == Role.FUNCTION and b.text in _OPERATORS for b in beside)
 
 
 def _joined(pieces: Iterable[str]) -> str:

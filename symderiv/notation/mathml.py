@@ -26,6 +26,7 @@ from symderiv.notation.boxes import (
 from symderiv.notation.context import Context
 from symderiv.notation.typeset import typeset
 
+_DESCENDERS = frozenset("gjpqyβγζημξρϕφχψ")
 _TIGHT = ' lspace="0" rspace="0"'
 
 
@@ -42,19 +43,22 @@ def _tag(name: str, content: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{content}</{name}>"
 
 
-def _element(box: Box) -> str:
+def _element(box: Box, small: bool = False) -> str:
+    """`small` is for scripts, which have no space around operators."""
     match box:
         case Glyph():
-            return _glyph(box)
+            return _glyph(box, small)
         case Gap(width):
             return _tag("mspace", "", f' width="{width:.2f}em"') if width else ""
         case Row(items):
-            return _tag("mrow", "".join(map(_element, items)))
+            return _tag("mrow", "".join(_element(item, small) for item in items))
         case Fraction(top, bottom):
             return _tag("mfrac", _element(top) + _element(bottom))
         case Script(base, sub, sup):
             name = f"m{'sub' * bool(sub)}{'sup' * bool(sup)}"
-            return _tag(name, "".join(_element(part) for part in (base, sub, sup) if part))
+            return _tag(
+                name, _carrier(base, small) + "".join(_element(part, True) for part in (sub, sup) if part)
+            )
         case Accent(base, mark):
             return _tag(
                 "mover", _element(base) + _tag("mo", ACCENTS[mark], ' stretchy="false"'), ' accent="true"'
@@ -62,21 +66,30 @@ def _element(box: Box) -> str:
         case Root(body):
             return _tag("msqrt", _element(body))
         case Fence(left, body, right):
-            return _fenced(left, _element(body), right, is_tall(body))
+            return _fenced(left, _element(body, small), right, is_tall(body))
         case Bracket(content, _, tall):
             size = ' stretchy="true" symmetric="true" minsize="2.4em"' if tall else ' stretchy="false"'
             return _tag("mrow", _tag("mo", content, _TIGHT + size))
         case Big(symbol, below, above):
-            limits = "".join(_element(part) for part in (below, above) if part)
+            limits = "".join(_element(part, True) for part in (below, above) if part)
             sign = _tag(
                 "mo", symbol.text, f' movablelimits="true" lspace="0.1em" rspace="{THIN.width:.2f}em"'
             )
             return _tag("munderover" if above else "munder", sign + limits)
-    rows = "".join(_tag("mtr", "".join(_tag("mtd", _element(cell)) for cell in cells)) for cells in box.rows)
+    rows = "".join(
+        _tag("mtr", "".join(_tag("mtd", _element(cell, small)) for cell in cells)) for cells in box.rows
+    )
     table = _tag("mtable", rows, f' class="{box.kind}"')
     if box.kind in ("limits", "lines"):
         return table
     return _fenced("{", table, "", True) if box.kind == "cases" else _fenced("[", table, "]", True)
+
+
+def _carrier(base: Box, small: bool) -> str:
+    """What a script is attached to. Browsers would drop a subscript by the depth of a bracket or a letter."""
+    element = _element(base, small)
+    descends = isinstance(base, Fence) or (isinstance(base, Glyph) and base.text in _DESCENDERS)
+    return _tag("mpadded", element, ' depth="0.05em"') if descends and not is_tall(base) else element
 
 
 def _fenced(left: str, content: str, right: str, grows: bool) -> str:
@@ -84,7 +97,7 @@ def _fenced(left: str, content: str, right: str, grows: bool) -> str:
     return _tag("mrow", _tag("mo", left, attributes) + content + (right and _tag("mo", right, attributes)))
 
 
-def _glyph(glyph: Glyph) -> str:
+def _glyph(glyph: Glyph, small: bool) -> str:
     content = escape(glyph.text)
     match glyph.role:
         case Role.LETTER if not (glyph.text.isupper() and not glyph.text.isascii()):
@@ -99,4 +112,4 @@ def _glyph(glyph: Glyph) -> str:
             return _tag("mtext", content.replace(" ", "\u00a0"))
         case Role.SIGN:
             return _tag("mo", content, _TIGHT + ' stretchy="false"')
-    return _tag("mo", content, ' form="infix"')
+    return _tag("mo", content, _TIGHT if small else ' form="infix"')

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from symderiv.model.expr import ONE, ArrayCall, Entry, Expr, MatMul, NewAxis, Ref, Slice, Transpose
+from symderiv.model.expr import ONE, ArrayCall, Entry, Expr, MatMul, NewAxis, Ref, Slice, Transpose, Where
 from symderiv.notation.context import Context
 
 
@@ -82,7 +82,7 @@ def is_linear_algebra(expr: Expr, context: Context) -> bool:
     """Whether a reader who knows matrices, and not NumPy, can read `expr` in array form."""
     for part in expr.walk():
         rank = context.rank(part)
-        if rank > 2:
+        if rank > 2 or (rank and isinstance(part, Where)):
             return False
         if isinstance(part, Ref | Entry) and not _with_new_axis(part, context):
             if any(isinstance(sub, NewAxis) or context.rank(sub) for sub in part.subs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from symderiv.notation.boxes import (
     Fraction,
     Gap,
     Glyph,
+    Grid,
     Role,
     Root,
     Script,
@@ -108,7 +109,8 @@ def _between(before: Piece, after: Piece) -> Box:
     left, right = head(items_of(before.box)[-1]), head(items_of(after.box)[0])
     roles = [box.role if isinstance(box, Glyph) else None for box in (left, right)]
     mixed_number = roles[0] == Role.NUMBER and isinstance(right, Fraction) and _is_number(right.top)
-    if Level.QUOTIENT in (before.level, after.level) or mixed_number or roles[1] == Role.NUMBER:
+    is_cases = isinstance(right, Grid) and right.kind == "cases"
+    if Level.QUOTIENT in (before.level, after.level) or mixed_number or is_cases or roles[1] == Role.NUMBER:
         return DOT
     if roles[0] == Role.WORD or (roles[1] == Role.WORD and roles[0] != Role.NUMBER):
         return DOT
@@ -120,3 +122,12 @@ def _between(before: Piece, after: Piece) -> Box:
 
 def _is_number(box: Box) -> bool:
     return isinstance(box, Glyph) and box.role == Role.NUMBER
+
+
+def is_beside_function(items: Sequence[Box], n: int, names: Container[str] | None = None) -> bool:
+    """Whether item `n` is a thin space next to a function's name, which TeX and Typst add themselves."""
+    gap = items[n]
+    if not isinstance(gap, Gap) or gap.width != THIN.width:
+        return False
+    beside = (box for box in map(head, items[max(n - 1, 0) : n + 2]) if isinstance(box, Glyph))
+    return any(box.role == Role.FUNCTION and (names is None or box.text in names) for box in beside)

@@ -82,7 +82,10 @@ class _Speller:
             case Accent(base, mark):
                 return unicodedata.normalize("NFC", self.spell(base) + ACCENTS[mark])
             case Root(body):
-                return f"√{self.spell(body)}"
+                is_whole = isinstance(head(body), Glyph | Fence) and not (
+                    isinstance(body, Script) and body.sup
+                )
+                return f"√{self.spell(body)}" if is_whole else f"√({self.spell(body)})"
             case Fence(left, body, right):
                 return f"{left}{self.spell(body)}{right}"
             case Bracket(content):

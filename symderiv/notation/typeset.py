@@ -45,7 +45,6 @@ from symderiv.notation.boxes import (
     Glyph,
     Role,
     Script,
-    is_tall,
     items_of,
     joined,
     number,
@@ -168,6 +167,7 @@ class Typesetter:
         )
         if len(factors) == 1:
             return self(first)
+        factors.sort(key=lambda factor: isinstance(factor, Where))  # cases have no closing bracket
         if isinstance(first, Neg) and not isinstance(first.arg, Neg):
             return self(Neg(Mul((first.arg, *factors[1:]))))
         # Scalars multiply the array that follows them, and ⊙ stands between arrays.
@@ -190,19 +190,25 @@ class Typesetter:
     def _quotient(self, expr: Div) -> Piece:
         if isinstance(expr.top, Neg):
             return self(Neg(Div(expr.top.arg, expr.bottom)))
-        top, bottom = self.operand(expr.top, expr), self.operand(expr.bottom, expr)
-        has_sum = any(isinstance(part, Over) and part.name in ("sum", "mean") for part in expr.top.walk())
-        plain_bottom = not self.context.rank(expr.bottom) and not any(
-            isinstance(part, Over | Derivative) for part in expr.bottom.walk()
-        )
-        is_long = expr.top.size > _LONG_NUMERATOR or is_tall(top.box)
-        in_front = has_sum or (not self.linear and (is_long or self.context.rank(expr.top) > 0))
-        if in_front and plain_bottom and (not expr.bottom.names or has_sum or is_tall(top.box)):
-            coefficient, *rest = _flat(expr.top)
-            if isinstance(coefficient, Num) and rest:
-                return product([quotient(self(coefficient), bottom, self.linear), self(Mul(tuple(rest)))])
-            return product([quotient(self(ONE), bottom, self.linear), top])
-        return quotient(top, bottom, self.linear)
+        factors = _flat(expr.top)
+        beside = [factor for factor in factors if self._stands_beside(factor, expr)]
+        if beside and not any(map(_is_large, expr.bottom.walk())):
+            above = tuple(factor for factor in factors if factor not in beside)
+            return self(Mul((Div(Mul(above) if above else ONE, expr.bottom), *beside)))
+        return quotient(self.operand(expr.top, expr), self.operand(expr.bottom, expr), self.linear)
+
+    def _stands_beside(self, factor: Expr, fraction: Div) -> bool:
+        """Whether a factor of the numerator reads better after the fraction than above the line."""
+        if isinstance(factor, Num):
+            return False
+        is_constant = not fraction.bottom.names
+        if self.linear:
+            return any(isinstance(part, Over) and _is_large(part) for part in factor.walk()) or isinstance(
+                factor, Derivative
+            )
+        if any(map(_is_large, factor.walk())) or (is_constant and isinstance(factor, Div)):
+            return True
+        return is_constant and (fraction.top.size > _LONG_NUMERATOR or self.context.rank(fraction.top) > 0)
 
     def _power(self, expr: Pow) -> Piece:
         if short := applications.power_of_call(self, expr):
@@ -248,3 +254,10 @@ class Typesetter:
 
 def _flat(expr: Expr) -> list[Expr]:
     return [part for factor in expr.factors for part in _flat(factor)] if isinstance(expr, Mul) else [expr]
+
+
+def _is_large(expr: Expr) -> bool:
+    """Whether the node has a sign or a shape that would be cramped inside a fraction."""
+    return isinstance(expr, Derivative | Where) or (
+        isinstance(expr, Over) and expr.name in ("sum", "mean", "prod")
+    )

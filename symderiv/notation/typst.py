@@ -18,6 +18,7 @@ from symderiv.notation.boxes import (
     Script,
     is_tall,
 )
+from symderiv.notation.pieces import is_beside_function
 
 _CLASSES = {
     Role.SIGN: "normal",
@@ -25,6 +26,7 @@ _CLASSES = {
     Role.RELATION: "relation",
     Role.COMMA: "punctuation",
 }
+_STYLES = {Role.BOLD: "bold", Role.FUNCTION: "op"}
 
 
 def quoted(text: str) -> str:
@@ -42,9 +44,15 @@ def typst(box: Box) -> str:
         case Gap(width):
             return f"#h({width:.2f}em);" if width else ""
         case Row(items):
-            return "".join(map(typst, items))
+            return "".join(typst(item) for n, item in enumerate(items) if not is_beside_function(items, n))
         case Fraction(top, bottom):
             return f"frac({typst(top)},{typst(bottom)})"
+        case Script(Fence(left, body, right), sub, sup) if not is_tall(body):
+            return (
+                _bracket(left, True)
+                + typst(body)
+                + f'class("closing",{_attach(_character(right), br=sub, tr=sup)})'
+            )
         case Script(base, sub, sup):
             return _attach(typst(base), br=sub, tr=sup)
         case Accent(base, mark):
@@ -87,4 +95,4 @@ def _glyph(glyph: Glyph) -> str:
         return f'class("{_CLASSES[glyph.role]}",{content})'
     if glyph.role == Role.LETTER:
         return _character(glyph.text)
-    return f"{'bold' if glyph.role == Role.BOLD else 'upright'}({quoted(glyph.text)})"
+    return f"{_STYLES.get(glyph.role, 'upright')}({quoted(glyph.text)})"

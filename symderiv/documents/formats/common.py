@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
+
+from jinja2 import TemplateError
 
 from symderiv.documents.drawing import Drawing, drawings
 from symderiv.documents.options import Options
-from symderiv.documents.outline import Formulas, Graph, Inline
+from symderiv.documents.outline import Article, Formulas, Graph, Inline, printable
 from symderiv.documents.rows import PrintedRow, fitted
+from symderiv.errors import Place, SymderivError
 from symderiv.notation.boxes import Box
 from symderiv.notation.measure import text_width, width
+from symderiv.templating import environment
 
 _BOX_MARGIN = 2
 
@@ -19,6 +25,7 @@ _BOX_MARGIN = 2
 class Format(ABC):
     template: ClassVar[str]
     usual_width: ClassVar[int]
+    page_height: ClassVar[float] = 52
     linear: ClassVar[bool] = False
 
     def __init__(self, options: Options) -> None:
@@ -43,11 +50,33 @@ class Format(ABC):
         return fitted(block.lines, self.page - _BOX_MARGIN * (block.kind == "boxed"), self.measure)
 
     def drawings(self, graph: Graph) -> list[Drawing]:
-        return drawings(graph, self.page)
+        return drawings(graph, self.page, self.page_height)
+
+    def filled(self, articles: Sequence[Article]) -> str:
+        """The format's template, filled with `articles`."""
+        options = self.options
+        title = printable(options.title or "") or (articles[0].title if len(articles) == 1 else "Derivations")
+        folder = None if options.templates is None else Path(options.templates).resolve()
+        try:
+            template = environment(folder).get_template(self.template)
+            return self.finished(template.render(title=title, articles=articles, options=options, form=self))
+        except Exception as error:
+            place = _in_templates(error, folder) if folder else None
+            if place is None:
+                raise
+            raise SymderivError(f"this template failed: {error}", place) from None
 
     def finished(self, document: str) -> str:
         """The last touch to the filled template."""
         return document
+
+
+def _in_templates(error: Exception, folder: Path) -> Place | None:
+    """Where in the user's own templates the error arose, if it did."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if Path(frame.filename).parent == folder:
+            return Place(frame.filename, frame.lineno or 1, 1)
+    return Place(str(folder), 1, 1) if isinstance(error, TemplateError | UnicodeError) else None
 
 
 def note_width(note: Inline) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from math import inf
 
 from symderiv.documents.formats.common import Format
 from symderiv.documents.outline import Formulas, Inline
@@ -17,6 +18,7 @@ _PHONE = 15
 class Html(Format):
     template = "document.html"
     usual_width = 42
+    page_height = inf
 
     def escape(self, text: str) -> str:
         return html.escape(text)

@@ -10,7 +10,7 @@ from symderiv.documents.drawing import labels
 from symderiv.documents.formats.common import Format, note_width
 from symderiv.documents.formats.tex import aligned_row
 from symderiv.documents.outline import Formulas, Inline, Node, inline
-from symderiv.notation.boxes import Box
+from symderiv.notation.boxes import Box, is_tall
 from symderiv.notation.latex import latex, prose
 from symderiv.notation.text import marked_up
 
@@ -40,7 +40,7 @@ class Markdown(Format):
     def lines(self, block: Formulas) -> list[str]:
         """The rows of an `aligned`. Reasons form a column if all fit, else each follows its step."""
         rows = self.rows(block)
-        room = self.page - max((self.measure(row.left) for row in rows if row.left), default=0) - 2
+        room = self.page - max((self.measure(row.left) for row in rows if row.left), default=0) - 1
         widths = [self.measure(row.right) + 2 * row.continues for row in rows]
         in_column = max(widths) + max(note_width(row.note) for row in rows) <= room
         lines = []
@@ -51,9 +51,9 @@ class Markdown(Format):
             elif in_column:
                 lines.append(f"{line} && {_reason(row.note)}")
             elif used + note_width(row.note) + 1 <= room:
-                lines.append(rf"{line} \qquad {_reason(('(', *row.note, ')'))}")
+                lines.append(rf"{line} \qquad {_reason(row.note)}")
             else:
-                lines += [line, rf"& \qquad {_reason(('(', *row.note, ')'))}"]
+                lines += [line, rf"& \qquad {_reason(row.note)}"]
         return lines
 
     def label(self, node: Node) -> str:
@@ -62,7 +62,8 @@ class Markdown(Format):
         def escape(text: str) -> str:
             return re.sub(r"""[<>&"#`$*_\\]""", lambda match: f"#{ord(match[0])};", text)
 
-        return "<br>".join(marked_up(box, escape) for box in labels(node, _LABEL))
+        forward, *backward = (marked_up(box, escape) for box in labels(node, _LABEL))
+        return forward + "".join(f"<br><span style='color:#a32020'>{line}</span>" for line in backward)
 
     def anchors(self, titles: Iterable[str]) -> list[str]:
         """The names that GitHub gives to headings."""
@@ -76,9 +77,12 @@ class Markdown(Format):
 
 
 def _reason(note: Inline) -> str:
-    return " ".join(
-        prose(piece) if isinstance(piece, str) else latex(piece).strip() for piece in inline(*note)
-    )
+    def spelled(piece: str | Box) -> str:
+        return (
+            prose(piece) if isinstance(piece, str) else r"\textstyle " * is_tall(piece) + latex(piece).strip()
+        )
+
+    return " ".join(map(spelled, inline("(", note, ")")))
 
 
 def github_cost(document: str) -> int:

@@ -13,13 +13,14 @@ from symderiv.notation.typst import quoted, typst
 
 class Typst(Format):
     template = "document.typ"
-    usual_width = 39
+    usual_width = 40
 
     def escape(self, text: str) -> str:
         return f"#{quoted(text)};"
 
     def math(self, box: Box) -> str:
-        return f"${typst(box)}$"
+        formula = f"${typst(box)}$"
+        return f"#box[{formula}];" if self.measure(box) < self.page / 2 else formula
 
     def display(self, box: Box) -> str:
         return f"$display({typst(box)})$"
@@ -33,8 +34,10 @@ def compiled(source: str) -> bytes:
             "PDF needs the typst package", hint='install it with: pip install "symderiv[pdf]"'
         ) from None
     try:
-        # An empty root leaves the source no file to read.
+        # A root of its own leaves the source no other file to read.
         with tempfile.TemporaryDirectory() as root:
-            return bytes(compiler.compile(source.encode(), root=Path(root)))
+            path = Path(root, "document.typ")
+            path.write_text(source, encoding="utf-8")
+            return compiler.compile(str(path), root=root)
     except compiler.TypstError as error:
         raise SymderivError(f"Typst could not set the document: {error}") from None

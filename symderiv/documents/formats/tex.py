@@ -28,7 +28,7 @@ _ESCAPES = {c: f"\\{c}" for c in "_%&#${}"} | {
 
 class Tex(Format):
     template = "document.tex"
-    usual_width = 39
+    usual_width = 40
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

@@ -63,21 +63,15 @@ class Text(Format):
             for left, row in zip(lefts, rows, strict=True)
         ]
         notes = [f"[{self.inline(row.note)}]" if row.note else "" for row in rows]
-        beside = [
-            columns(formula) + 3 + columns(note) <= self.page
-            for formula, note in zip(formulas, notes, strict=True)
-        ]
-        column = max(
-            (columns(f) for f, note, fits in zip(formulas, notes, beside, strict=True) if note and fits),
-            default=0,
-        )
+        latest = max(self.page - max(map(columns, notes)), 0)
+        ends = (columns(formula) + 3 for formula, note in zip(formulas, notes, strict=True) if note)
+        column = max((end for end in ends if end <= latest), default=min(latest, margin + 8))
         lines = []
-        for formula, note, fits in zip(formulas, notes, beside, strict=True):
-            start = max(min(column + 3, self.page - columns(note)), 0)
-            if note and fits:
-                lines.append(_padded(formula, start) + note)
+        for formula, note in zip(formulas, notes, strict=True):
+            if note and columns(formula) + 2 <= column:
+                lines.append(_padded(formula, column) + note)
             else:
-                lines += [formula, *[" " * start + note] * bool(note)]
+                lines += [formula, *[" " * column + note] * bool(note)]
         return _framed(lines) if block.kind == "boxed" else lines
 
     def tree(self, graph: Graph) -> list[str]:

@@ -1,0 +1,85 @@
+"""The boxed results, in index form and in matrix form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from symderiv.calculus.steps import Working
+from symderiv.documents.forms import form_name, matrix_form, polished, whole
+from symderiv.documents.opening import stated
+from symderiv.documents.outline import Block, Formulas, Section, listed, paragraph
+from symderiv.documents.scribe import Scribe
+from symderiv.model.expr import Derivative, Expr
+
+Equation = tuple[Expr, Expr]
+
+_ROWS_IN_A_BOX = 8
+"""A box cannot run on to the next page."""
+_MAX_RECALLED = 8
+
+
+def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
+    results = working.results
+    uses = list(dict.fromkeys(assumption for result in results for assumption in result.uses))
+    blocks: list[Block] = []
+    if uses:
+        blocks.append(
+            paragraph("Given that ", listed(stated(assumption, scribe) for assumption in uses), ",")
+        )
+    indexed: list[Equation] = [(result.left, polished(result.index_form)) for result in results]
+    blocks += _boxes(indexed, scribe)
+    recalled = [] if brief else _cited(indexed, working, scribe, as_matrices=False)
+    blocks += _recalled(recalled, scribe)
+    forms = {result.matrix_left: matrix_form(result.matrix_form, scribe.context) for result in results}
+    matrices: list[Equation] = [
+        (left, right) for left, right in forms.items() if right and (left, right) not in indexed
+    ]
+    if matrices:
+        blocks += [
+            paragraph(f"In {form_name([right for _, right in matrices], scribe.context)} form,"),
+            *_boxes(matrices, scribe),
+        ]
+        cited = [] if brief else _cited(matrices, working, scribe, as_matrices=True)
+        blocks += _recalled([equation for equation in cited if equation not in recalled], scribe)
+    if entries := [(left, polished(right)) for result in results for left, right in result.entries]:
+        blocks += [paragraph("Entry by entry,"), _formulas("equations", entries, scribe)]
+    return Section("result", ("Result",), tuple(blocks))
+
+
+def _formulas(kind: str, equations: Sequence[Equation], scribe: Scribe) -> Formulas:
+    return Formulas(kind, tuple(scribe.line(left, right) for left, right in equations))
+
+
+def _boxes(equations: Sequence[Equation], scribe: Scribe) -> Iterator[Formulas]:
+    total = len(equations)
+    count = -(-total // _ROWS_IN_A_BOX)
+    for n in range(count):
+        yield _formulas("boxed", equations[n * total // count : (n + 1) * total // count], scribe)
+
+
+def _recalled(equations: Sequence[Equation], scribe: Scribe) -> Iterator[Block]:
+    if len(equations) > _MAX_RECALLED:
+        yield paragraph("with the derivatives on the right as found above.")
+    elif equations:
+        yield paragraph("where")
+        yield _formulas("equations", equations, scribe)
+
+
+def _cited(
+    equations: Sequence[Equation], working: Working, scribe: Scribe, as_matrices: bool
+) -> list[Equation]:
+    """The earlier derivatives that `equations` cite, however indirectly, in the order of computing them."""
+
+    def citations(expr: Expr) -> set[Expr]:
+        return {whole(part) for part in expr.walk() if isinstance(part, Derivative)}
+
+    answers = {result.matrix_left for result in working.results}
+    wanted = set[Expr]().union(*(citations(right) for _, right in equations))
+    found: list[Equation] = []
+    for stage in reversed(working.stages):
+        subject = stage.chain.subject
+        if whole(subject) in wanted and whole(subject) not in answers:
+            matrix = matrix_form(stage.matrix, scribe.context) if as_matrices else None
+            found.append((whole(subject), matrix) if matrix else (subject, polished(stage.chain.result)))
+            wanted |= citations(found[-1][1])
+    return found[::-1]
