@@ -3,14 +3,16 @@
 {% macro at(point) %}({{ em(point[0]) }}, {{ em(point[1]) }}){% endmacro %}
 {% set several = articles|length > 1 %}
 {% macro formulas(block) %}
-#{{ "boxed" if block.kind == "boxed" else "steps" }}(
-{% for row in form.rows(block) %}
+{% for is_boxed, rows in form.displays(block) %}
+#{{ "boxed" if is_boxed else "steps" }}(
+{% for row in rows %}
   ([{{ form.display(row.left) if row.left }}], [{{ "#h(2em)" if row.continues }}{{ form.display(row.right) }}], {{ "[" ~ form.inline(row.note) ~ "]" if row.note else "none" }}),
 {% endfor %}
 )
+{% endfor %}
 {% endmacro %}
-{% macro graph(drawing) %}
-#align(center, block(breakable: false, sticky: true, spacing: 1.2em, text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, height: {{ em(drawing.height) }}, {
+{% macro picture(drawing) %}
+text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, height: {{ em(drawing.height) }}, {
 {% for curve in drawing.curves %}
   edge({{ "true" if curve.backward else "false" }}, {% for point in curve.points + curve.head %}{{ at(point) }}, {% endfor %})
 {% endfor %}
@@ -20,7 +22,13 @@
   caption({{ "true" if label.backward else "false" }}, {{ em(label.x) }}, {{ em(label.y) }})[{{ form.math(label.box) }}]
 {% endfor %}
 {% endfor %}
-}))))
+}))
+{%- endmacro %}
+{% macro graph(block) %}
+{% for drawing in form.drawings(block) %}
+{% set caption = form.inline(block.caption) if loop.first else "Continued from the last row of the figure before." %}
+#shown({{ em(drawing.height * drawing.scale) }}, [{{ caption }}], {{ picture(drawing) }})
+{% endfor %}
 {% endmacro %}
 #set document(title: [{{ form.escape(title) }}], date: none)
 #set page(paper: "a4", margin: 25mm, numbering: "1")
@@ -28,6 +36,7 @@
 #set par(leading: 0.65em, spacing: 1em)
 #set list(indent: 1em)
 #show heading: set block(above: 1.5em, below: 0.9em)
+#show figure.caption: set text(size: 0.9em)
 #let back = rgb("#a32020")
 #let exact(body) = {
   show math.equation: set text(top-edge: "bounds", bottom-edge: "bounds")
@@ -48,6 +57,16 @@
 })
 #let steps(..rows) = block(inset: (left: 1.2em), spacing: 1.1em, breakable: rows.pos().len() > 3, aligned(rows.pos()))
 #let boxed(..rows) = pad(left: 1.2em, block(stroke: 0.6pt, inset: 0.8em, breakable: false, aligned(rows.pos())))
+// A picture that would leave much of a page empty floats to the next.
+#let shown(height, caption, body) = context {
+  let room = page.height - 25mm - here().position().y
+  if room > height.to-absolute() + 40pt or room < 130pt {
+    figure(gap: 1em, caption: caption, body)
+  } else {
+    figure(placement: top, gap: 1em, caption: caption, body)
+    [See Figure #context counter(figure.where(kind: image)).display() on the next page.]
+  }
+}
 #let edge(backward, start, one, two, end, ..head) = {
   let paint = if backward { back } else { luma(25%) }
   let stroke = (paint: paint, thickness: 0.5pt, dash: if backward { "densely-dashed" })
@@ -82,12 +101,9 @@
 {% if block.kind == "paragraph" %}
 #block(sticky: {{ "false" if loop.last or loop.nextitem.kind == "paragraph" else "true" }})[{{ form.inline(block.text) }}]
 {% elif block.kind == "bullets" %}
-#list({% for item in block.items %}[{{ form.inline(item) }}], {% endfor %})
+#list({% for item in block.items %}exact[{{ form.inline(item) }}], {% endfor %})
 {% elif block.kind == "graph" %}
-{% for drawing in form.drawings(block) %}
-{{ graph(drawing) -}}
-#pad(x: 5%, align(center, text(size: 0.9em)[{{ form.inline(block.caption) if loop.last else "Continued below, from the last row." }}]))
-{% endfor %}
+{{ graph(block) -}}
 {% else %}
 {{ formulas(block) -}}
 {% endif %}

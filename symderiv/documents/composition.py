@@ -33,7 +33,7 @@ def _article(working: Working, options: Options, linear: bool) -> Article:
     loss = {working.loss: working.model.shapes.get(working.loss, ())}
     scribe = Scribe(Context.of(working.program, loss), linear)
     brief = options.detail == "brief"
-    setup = Section("setup", ("Set-up",), merged(opening(working, scribe, brief)))
+    setup = Section("setup", ("Set-up",), merged(opening(working, scribe)))
     rest = [
         *([graph_section(working, scribe)] if options.graph and not brief else []),
         *(lemma_section(lemma, scribe) for lemma in working.lemmas),

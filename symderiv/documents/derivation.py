@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from symderiv import files
+from symderiv.calculus.export import gradient_in_sympy
 from symderiv.calculus.steps import Step, Working
-from symderiv.calculus.working import closed_form, work_out
+from symderiv.calculus.working import work_out
 from symderiv.documents.options import Options, format_of
 from symderiv.documents.rendering import render, render_text
 from symderiv.model.structure import Model
@@ -49,9 +50,7 @@ class Derivation:
 
     def gradient(self, name: str) -> Any:
         """The gradient for `name` in SymPy, in terms of the inputs; of an array, its general entry."""
-        from symderiv.model.symbolic import to_sympy
-
-        return to_sympy(closed_form(self.working, name).body, self.working.full)
+        return gradient_in_sympy(self.working, str(name))
 
     def to_text(self, **options: Any) -> str:
         return render_text([self.working], "text", Options(**options))

@@ -24,6 +24,7 @@ _WIDEST_LABEL = 32.0
 _LINE = 1.45
 _PADDING = 0.35
 _APART = 1.1
+_PORT = 1.3
 _BETWEEN_LAYERS = 2.3
 _BESIDE = 0.22
 """Half the distance between a forward arrow and its backward one."""
@@ -81,15 +82,15 @@ class _Place:
     width: float = field(init=False)
 
     def __post_init__(self) -> None:
-        self.relabel(self.labels)
-
-    def relabel(self, lines: tuple[Box, ...]) -> None:
-        self.labels = lines
-        self.width = max(2.0, 1 + max(width(box, False) for box in lines)) if lines else 0.2
+        self.width = _frame_width(self.labels)
 
     @property
     def height(self) -> float:
         return len(self.labels) * _LINE + 2 * _PADDING
+
+
+def _frame_width(lines: tuple[Box, ...]) -> float:
+    return max(2.0, 1 + max(width(box, False) for box in lines)) if lines else 0.2
 
 
 def labels(node: Node, limit: float) -> tuple[Box, ...]:
@@ -125,13 +126,15 @@ def _levels(users: Mapping[int, list[int]], widths: list[float], room: float) ->
 
 
 def _fit(layer: list[_Place], room: float) -> None:
-    """Shortens the widest labels of a layer until it fits, or until none has a shorter form."""
-    for place in sorted(layer, key=lambda place: -place.width):
-        while sum(p.width + _APART for p in layer) - _APART > room:
-            shorter = labels(place.node, max(width(box, False) for box in place.labels) - 0.01)
-            if shorter == place.labels:
-                break
-            place.relabel(shorter)
+    """Shortens labels until the layer fits: first the derivatives and then the definitions, widest first."""
+    for cuts_forward in False, True:
+        for place in sorted(layer, key=lambda place: -place.width):
+            if sum(p.width + _APART for p in layer) - _APART <= room:
+                return
+            shortest = labels(place.node, 0)
+            shorter = shortest if cuts_forward else place.labels[:1] + shortest[1:]
+            if _frame_width(shorter) < place.width - _APART:
+                place.labels, place.width = shorter, _frame_width(shorter)
 
 
 def _layers(graph: Graph, room: float) -> list[list[_Place]]:
@@ -157,6 +160,8 @@ def _layers(graph: Graph, room: float) -> list[list[_Place]]:
                 upper.below.append(place)
                 place.above.append(upper)
             upper = lower[-1]
+    for place in places:
+        place.width = max(place.width, _PORT * max(len(place.above), len(place.below)))
     return [layers[height] for height in sorted(layers, reverse=True)]
 
 

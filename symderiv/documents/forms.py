@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from symderiv.calculus.matrix import array_form
 from symderiv.calculus.steps import Working
 from symderiv.model.expr import (
     ONE,
+    ZERO,
     Add,
     ArrayCall,
+    Delta,
     Derivative,
     Div,
     Entry,
     Expr,
+    Index,
     MatMul,
     Mul,
     Neg,
@@ -28,6 +32,7 @@ from symderiv.model.expr import (
     neg,
 )
 from symderiv.model.functions import LAYOUTS
+from symderiv.model.indices import dims
 from symderiv.model.lowering import Lowering, Positions
 from symderiv.model.structure import Definition
 from symderiv.notation.context import Context
@@ -41,7 +46,11 @@ def in_use(working: Working, name: str) -> Definition:
     definition, introduced = working.program.defined[name], {d.name: d for d in working.introduced}
     if name in introduced:
         return introduced[name]
-    return working.model.defined[name] if introduced.keys().isdisjoint(definition.body.names) else definition
+    written = working.model.defined[name]
+    if introduced.keys().isdisjoint(definition.body.names):
+        return written
+    array = array_form(definition.body, definition.indices) if written.shape and not written.indices else None
+    return replace(definition, indices=(), body=array) if array else definition
 
 
 def as_written(definition: Definition, context: Context) -> Definition:
@@ -120,6 +129,21 @@ def matrix_form(array: Expr | None, context: Context) -> Expr | None:
 
 def form_name(arrays: Iterable[Expr], context: Context) -> str:
     return "matrix" if any(context.rank(part) > 1 for array in arrays for part in array.walk()) else "vector"
+
+
+def without_unit_axes(expr: Expr) -> Expr:
+    """The same value, with no sum or delta over an axis of length 1."""
+    match expr:
+        case Index(_, dim) if dim == ONE:
+            return ZERO
+        case Delta(left, right) if any(isinstance(side, Index) and side.dim == ONE for side in (left, right)):
+            return ONE
+        case Over("sum" | "mean", indices, body, _, None) if ONE in dims(indices):
+            kept = tuple(index for index in indices if index.dim != ONE)
+            return without_unit_axes(replace(expr, indices=kept) if kept else body)
+        case Over(_, indices) if ONE in dims(indices):
+            return expr
+    return expr.map(without_unit_axes)
 
 
 def signs_outside(expr: Expr) -> Expr:

@@ -9,10 +9,12 @@ from symderiv.calculus.steps import Working
 from symderiv.documents.outline import Inline, inline, listed
 from symderiv.documents.scribe import Scribe
 from symderiv.model.expr import (
+    ONE,
     Add,
     ArrayCall,
     Call,
     Const,
+    Derivative,
     Div,
     Expr,
     Mul,
@@ -26,6 +28,7 @@ from symderiv.model.expr import (
 from symderiv.model.formulas import spelled_out
 from symderiv.model.functions import ARRAY_FUNCTIONS, FUNCTIONS, LAYOUTS
 from symderiv.notation.applications import function_name
+from symderiv.notation.arguments import as_array_call
 from symderiv.notation.boxes import EQUALS, Box, Fence, Glyph, Role, Row, Script, items_of, row, sign, walk
 from symderiv.notation.conditions import BOLD_ONE, DELTA
 from symderiv.notation.names import symbol
@@ -33,7 +36,7 @@ from symderiv.notation.pieces import function
 
 _MEANINGS = {
     "sigmoid": "the logistic sigmoid",
-    "relu": "the rectifier, whose slope at 0 is taken to be 0",
+    "relu": "the rectifier (its slope at 0 is taken to be 0)",
     "erf": "the error function",
     "lgamma": "the logarithm of the gamma function",
     "digamma": "the derivative of the logarithm of the gamma function",
@@ -69,12 +72,17 @@ def _functions(scribe: Scribe, parts: list[Expr], derived: set[str]) -> Iterator
             yield inline(shown, f" is {_MEANINGS[name]}", inline(", ", formula) if formula else "", ".")
         elif formula and name not in _COMMON:
             yield inline(formula, ".")
-        used = (variable for call in calls if call.name.endswith(name) for variable in call.names)
         if name in ARRAY_FUNCTIONS and ARRAY_FUNCTIONS[name].axes == "last":
-            if any(len(scribe.context.shapes.get(variable, ())) > 1 for variable in used):
+            if any(_is_of_matrix(call, scribe) for call in calls if call.name.endswith(name)):
                 yield inline("The ", shown, " of a matrix is taken row by row.")
     for name in dict.fromkeys(part.name for part in parts if isinstance(part, Unspecified) and part.order):
         yield inline("A prime on ", scribe.name(name), " marks its derivative.")
+
+
+def _is_of_matrix(call: Expr, scribe: Scribe) -> bool:
+    shown = as_array_call(call) if isinstance(call, Over) else call
+    arrays = (part.args[0] for part in (shown or call).walk() if isinstance(part, ArrayCall))
+    return scribe.context.rank(next(arrays, ONE)) > 1
 
 
 def _definition(name: str, scribe: Scribe) -> Inline:
@@ -115,10 +123,13 @@ def _symbols(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[In
         yield inline(Script(BOLD_ONE, ones.sub), " is a column of ones, with its length as the subscript.")
     if identity := next((part for part in parts if isinstance(part, ArrayCall) and part.name == "eye"), None):
         yield inline(scribe.inline(identity), " is the identity matrix of that size.")
-    if any(isinstance(part, ArrayCall) and part.name == "diag" for part in parts):
+    if function("diag") in boxes:
         yield inline(
             function("diag"), " puts a vector on the diagonal of a matrix, or takes the diagonal of a matrix."
         )
+    for name in ("sum", "mean"):
+        if function(name) in boxes:
+            yield inline(function(name), f" is the {name} of all the entries of a matrix.")
     if any(isinstance(box, Fence) and box.left == "‖" for box in boxes):
         yield inline(
             Fence("‖", sign("⋅"), "‖"), " is the Euclidean norm: the root of the sum of the squared entries."
@@ -159,5 +170,10 @@ def _arrays(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[Inl
     if named := [kind for kind, used in kinds.items() if used]:
         subject = "".join(map(str, listed(named))).capitalize()
         yield (f"{subject} of arrays are taken entry by entry.",)
+    shapes = scribe.context.shapes
+    if any(isinstance(p, Ref) and len(p.subs) > 1 and ONE in shapes.get(p.name, ()) for p in parts):
+        yield ("An axis of length 1 takes no subscript.",)
+    if any(isinstance(part, Derivative) and rank(part.body) == rank(part.by) == 1 for part in parts):
+        yield ("The derivative of a vector by a vector is a matrix, with a row for each entry of the first.",)
     if any(rank(child) == 1 < rank(part) for part in entrywise for child in part.children):
         yield ("A vector that is combined entry by entry with a matrix is applied to each of its rows.",)

@@ -90,7 +90,9 @@ def stage_sections(working: Working, scribe: Scribe, brief: bool) -> Iterator[Se
         stages = list(group)
         title = "Backward pass" if is_gradient else "Derivation" if working.of else "Second derivatives"
         if brief:
-            yield Section("backward", (title,), (_summaries(stages, scribe),))
+            answers = {result.matrix_left for result in working.results}
+            if on_the_way := [stage for stage in stages if whole(stage.chain.subject) not in answers]:
+                yield Section("backward", (title,), (_summaries(on_the_way, scribe),))
             continue
         lead = paragraph("We work forward through the definitions, and differentiate each in turn.")
         yield Section("backward", (title,), () if is_gradient or len(stages) == 1 else (lead,))
@@ -152,7 +154,9 @@ def _local_lead(stage: Stage, working: Working, scribe: Scribe) -> Inline:
         return inline(lead, ", with the other variables held fixed" * held, "." if has_cases else ":")
     others = [user.name for user in users if isinstance(user, Ref) and user.name != working.loss]
     through = listed([_recalled(name, working, scribe) for name in others or [working.loss]])
-    lead = inline(scribe.name(working.loss), " depends on ", scribe.name(stage.name))
+    lead = inline(
+        "Here " * (len(working.loss) > 1), scribe.name(working.loss), " depends on ", scribe.name(stage.name)
+    )
     if not others:
         lead = inline("We differentiate ", through, " directly. ")
     elif len(others) < len(users):

@@ -13,6 +13,6 @@ from symderiv.notation.context import Context
 
 
 def model_markdown(model: Model) -> str:
-    blocks = merged(statement(model, Scribe(Context.of(model), linear=False), by_entries=False))
+    blocks = merged(statement(model, Scribe(Context.of(model), linear=False)))
     article = Article(title_of(model) if model.title else "Model", (Section("setup", (), blocks),))
     return Markdown(Options(flavour="dollars")).filled([article])

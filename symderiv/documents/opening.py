@@ -6,26 +6,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from symderiv.calculus.steps import Working
-from symderiv.documents.forms import as_written, by_entry, is_entrywise, with_indexed_sums
+from symderiv.documents.forms import as_written, by_entry, in_use, is_entrywise, with_indexed_sums
 from symderiv.documents.outline import Block, Formulas, Inline, Line, inline, listed, paragraph
 from symderiv.documents.scribe import ELEMENT_OF, Scribe
-from symderiv.model.expr import Derivative, Expr, MatMul, Num, OwnCall, Ref, Shape
+from symderiv.model.expr import Derivative, Expr, Num, OwnCall, Ref, Shape
 from symderiv.model.indices import dims, in_order
 from symderiv.model.structure import Assumption, Definition, Input, Model, OwnFunction
 from symderiv.notation.applications import index_range
 from symderiv.notation.boxes import COMMA, Box, Fence, joined, row, sign
 
-_MAX_BY_ENTRIES = 8
+_NAMES_TOGETHER = 6
 
 
-def opening(working: Working, scribe: Scribe, brief: bool) -> Iterator[Block]:
-    yield from statement(working.model, scribe, by_entries=not brief)
+def opening(working: Working, scribe: Scribe) -> Iterator[Block]:
+    yield from statement(working.model, scribe)
     yield from _introduced(working, scribe)
     yield paragraph(*_aim(working, scribe))
 
 
-def statement(model: Model, scribe: Scribe, by_entries: bool) -> Iterator[Block]:
-    """The model as its author wrote it. With `by_entries`, matrix products are also written as sums."""
+def statement(model: Model, scribe: Scribe) -> Iterator[Block]:
+    """The model as its author wrote it."""
     yield paragraph(*_inputs(model, scribe), *_assumptions(model, scribe))
     if model.own_functions:
         yield paragraph("With the function" + "s" * (len(model.own_functions) > 1))
@@ -35,14 +35,6 @@ def statement(model: Model, scribe: Scribe, by_entries: bool) -> Iterator[Block]
     yield _equations(written, scribe)
     if shapes := _shapes([(d.name, d.shape, None) for d in model.definitions if d.shape], scribe):
         yield paragraph("where ", listed(shapes), ".")
-    products = [d for d in written if by_entries and d.shape and not d.indices and _has_product(d.body)]
-    if 0 < len(products) <= _MAX_BY_ENTRIES:
-        yield paragraph("Entry by entry,")
-        yield _equations((by_entry(definition, scribe.context) for definition in products), scribe)
-
-
-def _has_product(expr: Expr) -> bool:
-    return any(isinstance(part, MatMul) for part in expr.walk())
 
 
 def _equations(definitions: Iterable[Definition], scribe: Scribe) -> Formulas:
@@ -56,12 +48,12 @@ def _shapes(variables: Iterable[tuple[str, Shape, Expr | None]], scribe: Scribe)
         groups.setdefault((shape, labels), []).append(scribe.name(name))
     return [
         row(
-            joined(names[n : n + 4], COMMA),
+            joined(names[n : n + _NAMES_TOGETHER], COMMA),
             ELEMENT_OF,
             scribe.space(shape, _label_set(labels, scribe) if labels else None),
         )
         for (shape, labels), names in groups.items()
-        for n in range(0, len(names), 4)
+        for n in range(0, len(names), _NAMES_TOGETHER)
     ]
 
 
@@ -122,7 +114,11 @@ def _introduced(working: Working, scribe: Scribe) -> Iterator[Block]:
         return
     names = {definition.name for definition in working.introduced}
     written = [as_written(definition, scribe.context) for definition in working.introduced]
-    changed = [d for d in working.program.definitions if d.name not in names and d.body.names & names]
+    changed = [
+        as_written(in_use(working, d.name), scribe.context)
+        for d in working.program.definitions
+        if d.name not in names and d.body.names & names
+    ]
     shapes = _shapes([(d.name, d.shape, None) for d in working.introduced if d.shape], scribe)
     which = "one part" if len(names) == 1 else "some parts"
     yield paragraph(f"To take the chain rule in short steps, we give a name to {which},")

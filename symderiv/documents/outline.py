@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from symderiv.notation.boxes import Box
+from symderiv.notation.boxes import COMMA, Box, items_of
 
 Inline = tuple[str | Box, ...]
 """Running text, in pieces of plain text and mathematics. The text holds its own spaces."""
@@ -96,9 +96,12 @@ def paragraph(*pieces: str | Box | Inline) -> Paragraph:
 
 
 def listed(items: Iterable[str | Box | Inline]) -> Inline:
-    """a, b and c."""
+    """a, b and c; with semicolons if the items have commas of their own."""
     *leading, last = items
-    commas = [part for item in leading for part in (", ", item)][1:]
+    has_commas = any(
+        not isinstance(item, str | tuple) and COMMA in items_of(item) for item in (*leading, last)
+    )
+    commas = [part for item in leading for part in ("; " if has_commas else ", ", item)][1:]
     return inline(*commas, " and ", last) if leading else inline(last)
 
 

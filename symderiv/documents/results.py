@@ -13,8 +13,6 @@ from symderiv.model.expr import Derivative, Expr
 
 Equation = tuple[Expr, Expr]
 
-_ROWS_IN_A_BOX = 8
-"""A box cannot run on to the next page."""
 _MAX_RECALLED = 8
 
 
@@ -27,7 +25,7 @@ def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
             paragraph("Given that ", listed(stated(assumption, scribe) for assumption in uses), ",")
         )
     indexed: list[Equation] = [(result.left, polished(result.index_form)) for result in results]
-    blocks += _boxes(indexed, scribe)
+    blocks.append(_formulas("boxed", indexed, scribe))
     recalled = [] if brief else _cited(indexed, working, scribe, as_matrices=False)
     blocks += _recalled(recalled, scribe)
     forms = {result.matrix_left: matrix_form(result.matrix_form, scribe.context) for result in results}
@@ -37,7 +35,7 @@ def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
     if matrices:
         blocks += [
             paragraph(f"In {form_name([right for _, right in matrices], scribe.context)} form,"),
-            *_boxes(matrices, scribe),
+            _formulas("boxed", matrices, scribe),
         ]
         cited = [] if brief else _cited(matrices, working, scribe, as_matrices=True)
         blocks += _recalled([equation for equation in cited if equation not in recalled], scribe)
@@ -48,13 +46,6 @@ def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
 
 def _formulas(kind: str, equations: Sequence[Equation], scribe: Scribe) -> Formulas:
     return Formulas(kind, tuple(scribe.line(left, right) for left, right in equations))
-
-
-def _boxes(equations: Sequence[Equation], scribe: Scribe) -> Iterator[Formulas]:
-    total = len(equations)
-    count = -(-total // _ROWS_IN_A_BOX)
-    for n in range(count):
-        yield _formulas("boxed", equations[n * total // count : (n + 1) * total // count], scribe)
 
 
 def _recalled(equations: Sequence[Equation], scribe: Scribe) -> Iterator[Block]:

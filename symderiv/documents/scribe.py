@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from symderiv.documents.forms import without_unit_axes
 from symderiv.documents.outline import Inline, Line, inline
 from symderiv.model.expr import Compare, Delta, Expr, Logic, Ref, Shape
 from symderiv.model.structure import Assumption, unused_name
@@ -33,8 +34,9 @@ class Scribe:
         return Typesetter(self.context, self.linear)
 
     def _recorded(self, expr: Expr) -> Expr:
-        self.printed[expr] = None
-        return self.context.letters.spell(expr)
+        shown = without_unit_axes(self.context.letters.spell(expr))
+        self.printed[shown] = None
+        return shown
 
     def display(self, expr: Expr) -> Box:
         return self.setter(self._recorded(expr)).box
@@ -51,7 +53,7 @@ class Scribe:
 
     def arithmetic(self, expr: Expr) -> Box:
         """A formula with numbers filled in, where even a factor of 1 must show."""
-        return replace(self.setter, keeps_ones=True)(expr).box
+        return replace(self.setter, arithmetic=True)(expr).box
 
     def name(self, name: str) -> Box:
         return self.setter.name(name)

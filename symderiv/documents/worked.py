@@ -28,13 +28,28 @@ from symderiv.model.expr import (
     num,
 )
 from symderiv.model.indices import dims, substitute
-from symderiv.notation.boxes import COMMA, EQUALS, Box, Grid, items_of, joined, parenthesised, relation, row
+from symderiv.notation.boxes import (
+    COMMA,
+    EQUALS,
+    QUAD,
+    Box,
+    Grid,
+    items_of,
+    joined,
+    parenthesised,
+    relation,
+    row,
+)
 from symderiv.notation.derivatives import named
+from symderiv.notation.measure import width
+from symderiv.notation.text import text
 
 _DIGITS = 4
 _MAX_COLUMNS = 6
 _MAX_WRITTEN_OUT = 45
 """Nodes in a formula with its numbers filled in."""
+
+_SHARED_LINE = 22
 
 _ABOUT = relation("≈")
 
@@ -44,7 +59,7 @@ def worked_section(working: Working, scribe: Scribe, at: Mapping[str, object], p
     full = working.full
     blocks: list[Block] = [
         paragraph("Take"),
-        _equations([line for i in full.inputs for line in example.given(i.name)]),
+        _side_by_side([line for i in full.inputs for line in example.given(i.name)]),
     ]
     if full.labels and not working.model.counts_from_zero:
         blocks.append(paragraph("where the labels, like all indices here, count from 1."))
@@ -59,7 +74,7 @@ def worked_section(working: Working, scribe: Scribe, at: Mapping[str, object], p
         _equations(forward),
     ]
     blocks += [paragraph("Then the derivatives are" if working.of else "Backward,"), _equations(backward)]
-    if pictured and not working.of:
+    if pictured and not working.of and all(len(d.shape) < 2 for d in working.program.definitions):
 
         def gradient(name: str) -> tuple[Box, ...]:
             derivative = Derivative(Ref(working.loss), Ref(name))
@@ -73,14 +88,26 @@ def _equations(lines: list[Line]) -> Formulas:
     return Formulas("equations", tuple(lines))
 
 
+def _side_by_side(lines: list[Line]) -> Formulas:
+    """Short equations, several to a line."""
+    packed = lines[:1]
+    for line in lines[1:]:
+        assert line.left is not None
+        longer = row(packed[-1].right, COMMA, QUAD, line.left, line.right)
+        if max(width(longer), len(text(longer)) / 3) <= _SHARED_LINE:
+            packed[-1] = replace(packed[-1], right=longer)
+        else:
+            packed.append(line)
+    return _equations(packed)
+
+
 def _rounded(value: float) -> tuple[Expr, bool]:
     """The number as it is shown, and whether that is exact."""
-    text = f"{abs(value):.{_DIGITS}g}"
-    for exact in (f"{abs(value):.{_DIGITS + 2}g}",):
-        if abs(float(exact) - abs(value)) <= 1e-13 * abs(value):
-            text = exact
-    shown = Num(Fraction(text), text)
-    return Neg(shown) if value < 0 else shown, abs(float(text) - abs(value)) <= 1e-13 * abs(value)
+    size, longer = abs(value), f"{abs(value):.{_DIGITS + 2}g}"
+    is_exact = abs(float(longer) - size) <= 1e-13 * size
+    spelling = longer if is_exact else f"{size:#.{_DIGITS}g}"
+    shown = Num(Fraction(spelling), spelling)
+    return Neg(shown) if value < 0 else shown, is_exact
 
 
 @dataclass(frozen=True)

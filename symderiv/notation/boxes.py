@@ -174,6 +174,10 @@ def walk(box: Box) -> Iterator[Box]:
         pending.extend(reversed(parts(current)))
 
 
+def is_relation(box: Box) -> bool:
+    return isinstance(box, Glyph) and box.role == Role.RELATION
+
+
 def is_tall(box: Box) -> bool:
     """Whether it stands out of a line of text, so that brackets around it must grow."""
     if isinstance(box, Script):

@@ -19,6 +19,7 @@ from symderiv.notation.boxes import (
     Role,
     Root,
     Script,
+    is_relation,
     is_tall,
     items_of,
     number,
@@ -95,7 +96,7 @@ def runs(box: Box, widest_fence: float, widest: float, measure: Measure) -> list
 
 def _cost(previous: Box | None, item: Box) -> float | None:
     """The cost of a break before `item`; None if there can be none."""
-    if previous is None or (isinstance(item, Glyph) and item.role == Role.RELATION):
+    if previous is None or is_relation(item):
         return 0
     if previous == COMMA:
         return 2

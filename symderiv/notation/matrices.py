@@ -7,7 +7,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from symderiv.model.expr import ONE, ArrayCall, Entry, Expr, MatMul, NewAxis, Ref, Slice, Transpose, Where
+from symderiv.model.expr import (
+    ONE,
+    ZERO,
+    ArrayCall,
+    Div,
+    Entry,
+    Expr,
+    MatMul,
+    Mul,
+    NewAxis,
+    Num,
+    Ref,
+    Slice,
+    Transpose,
+    Where,
+    mul,
+)
 from symderiv.notation.context import Context
 
 
@@ -37,6 +53,8 @@ def operands(expr: Expr, context: Context) -> list[Operand]:
             kept_whole = isinstance(left, Transpose) and isinstance(left.arg, MatMul)
             first = [Operand(left.children[0])] if kept_whole else operands(left, context)
             return _flipped(first) + operands(right, context)
+        case Entry(column, (Slice(), Num())) if (context.shape(column) or ())[1:] == (ONE,):
+            return operands(column, context)
         case ArrayCall("outer", (left, right)):
             return operands(left, context) + _flipped([Operand(right)])
         case ArrayCall("sum", (arg,)) if (length := summed_length(expr, context)) is not None:
@@ -76,6 +94,23 @@ def stretched(operand: Expr, whole: Expr, context: Context) -> list[Operand] | N
     left = [Operand(target[0], ones=True)] if shape[0] == ONE != target[0] else []
     right = [Operand(target[1], transposed=True, ones=True)] if shape[1] == ONE != target[1] else []
     return left + operands(operand, context) + right
+
+
+def with_diagonal(expr: Mul | Div, context: Context) -> Expr | None:
+    """`diag(v) @ A` for a matrix whose rows are each multiplied or divided by one entry of a column."""
+    shape = context.shape(expr) or ()
+    if len(shape) != 2 or ONE in shape:
+        return None
+    columns = [part for part in expr.children if context.shape(part) == (shape[0], ONE)]
+    others = [part for part in expr.children if part not in columns]
+    if not columns or not others or (isinstance(expr, Div) and columns != [expr.bottom]):
+        return None
+    scalars = [part for part in others if isinstance(expr, Mul) and not context.rank(part)]
+    matrix = mul(*(part for part in others if part not in scalars))
+    if context.shape(matrix) != shape:
+        return None
+    diagonal: Expr = ArrayCall("diag", (Entry(mul(*columns), (Slice(), ZERO)),))
+    return mul(*scalars, MatMul(ArrayCall("inv", (diagonal,)) if isinstance(expr, Div) else diagonal, matrix))
 
 
 def is_linear_algebra(expr: Expr, context: Context) -> bool:

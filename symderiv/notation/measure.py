@@ -22,6 +22,8 @@ from symderiv.notation.text import columns
 _SCRIPT = 0.8
 _NARROW = dict.fromkeys("ijlt,.:;|[]′ ", 0.36) | dict.fromkeys("()frsI", 0.45)
 _WIDE = dict.fromkeys("mwMWN∞−", 0.95)
+_BY_COLUMNS = (0.0, 0.53, 1.8)
+"""A character that is two columns wide in a terminal may be spelled out in Latin letters by pdfLaTeX."""
 
 
 def width(box: Box, display: bool = True, small: bool = False) -> float:
@@ -62,4 +64,6 @@ def _scripts(*scripts: Box | None) -> float:
 
 
 def text_width(text: str) -> float:
-    return sum(_NARROW.get(c) or _WIDE.get(c) or (0.78 if c.isupper() else 0.53 * columns(c)) for c in text)
+    return sum(
+        _NARROW.get(c) or _WIDE.get(c) or (0.78 if c.isupper() else _BY_COLUMNS[columns(c)]) for c in text
+    )

@@ -53,10 +53,10 @@ from symderiv.notation.boxes import (
     sign,
 )
 from symderiv.notation.context import Context, context_for
-from symderiv.notation.matrices import Operand, operands, stretched
+from symderiv.notation.matrices import Operand, operands, stretched, with_diagonal
 from symderiv.notation.names import symbol
 from symderiv.notation.numbers import digits, in_parts
-from symderiv.notation.pieces import TRANSPOSED, Piece, product, quotient, raised, subscripted
+from symderiv.notation.pieces import DOT, TRANSPOSED, Piece, product, quotient, raised, subscripted
 from symderiv.notation.precedence import Level
 
 _ODOT = operator("⊙")
@@ -75,7 +75,8 @@ def typeset(expr: Expr, context: Context | Model | None = None, linear: bool = F
 class Typesetter:
     context: Context
     linear: bool = False
-    keeps_ones: bool = False
+    arithmetic: bool = False
+    """For numbers filled into a formula: every factor stays as it is, with a dot before it."""
 
     @cached_property
     def small(self) -> Typesetter:
@@ -161,7 +162,11 @@ class Typesetter:
         return Piece(row(*boxes), Level.SUM)
 
     def _product(self, expr: Mul) -> Piece:
-        factors = [f for f in _flat(expr) if f != ONE or self.keeps_ones] or [ONE]
+        if self.arithmetic:
+            return Piece(
+                joined((self(factor).put(slots.FACTOR) for factor in _flat(expr)), DOT), Level.PRODUCT
+            )
+        factors = [f for f in _flat(expr) if f != ONE] or [ONE]
         first = (
             in_parts(factors[0].value) if isinstance(factors[0], Num) and factors[0].value < 0 else factors[0]
         )
@@ -170,6 +175,8 @@ class Typesetter:
         factors.sort(key=lambda factor: isinstance(factor, Where))  # cases have no closing bracket
         if isinstance(first, Neg) and not isinstance(first.arg, Neg):
             return self(Neg(Mul((first.arg, *factors[1:]))))
+        if scaled := with_diagonal(Mul(tuple(factors)), self.context):
+            return self(scaled)
         # Scalars multiply the array that follows them, and ⊙ stands between arrays.
         groups: list[list[Piece]] = [[]]
         arrays = [factor for factor in factors if self.context.rank(factor)]
@@ -190,6 +197,8 @@ class Typesetter:
     def _quotient(self, expr: Div) -> Piece:
         if isinstance(expr.top, Neg):
             return self(Neg(Div(expr.top.arg, expr.bottom)))
+        if scaled := with_diagonal(expr, self.context):
+            return self(scaled)
         factors = _flat(expr.top)
         beside = [factor for factor in factors if self._stands_beside(factor, expr)]
         if beside and not any(map(_is_large, expr.bottom.walk())):
@@ -206,8 +215,10 @@ class Typesetter:
             return any(isinstance(part, Over) and _is_large(part) for part in factor.walk()) or isinstance(
                 factor, Derivative
             )
-        if any(map(_is_large, factor.walk())) or (is_constant and isinstance(factor, Div)):
+        if any(map(_is_large, factor.walk())) or isinstance(factor, Div):
             return True
+        if self.context.rank(fraction.bottom):
+            return any(isinstance(part, MatMul) for part in factor.walk())
         return is_constant and (fraction.top.size > _LONG_NUMERATOR or self.context.rank(fraction.top) > 0)
 
     def _power(self, expr: Pow) -> Piece:
@@ -225,7 +236,7 @@ class Typesetter:
             return self._matrix_product(found)
         match expr:
             case Ref(name, subs):
-                base, positions = self.name(name), self.positions(subs)
+                base, positions = self.name(name), self.positions(self._told_apart(name, subs))
                 entry = subscripted(Piece(base), positions)
                 # w[0] would look like a variable called w_1.
                 return (
@@ -239,6 +250,13 @@ class Typesetter:
                 return Piece(self.position(expr))
         assert isinstance(expr, ArrayCall) and not isinstance(expr, Transpose), expr
         return applications.array_call(self, expr)
+
+    def _told_apart(self, name: str, subs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The subscripts without those on axes of length 1, so that a column's entries are μₙ."""
+        shape = self.context.shapes.get(name, ())
+        if len(shape) != len(subs) or any(isinstance(sub, Slice | NewAxis) for sub in subs):
+            return subs
+        return tuple(sub for sub, length in zip(subs, shape, strict=True) if length != ONE) or subs
 
     def _matrix_product(self, factors: list[Operand]) -> Piece:
         pieces = []

@@ -13,13 +13,14 @@ from jinja2 import TemplateError
 from symderiv.documents.drawing import Drawing, drawings
 from symderiv.documents.options import Options
 from symderiv.documents.outline import Article, Formulas, Graph, Inline, printable
-from symderiv.documents.rows import PrintedRow, fitted
+from symderiv.documents.rows import PrintedRow, fitted, grouped
 from symderiv.errors import Place, SymderivError
 from symderiv.notation.boxes import Box
 from symderiv.notation.measure import text_width, width
 from symderiv.templating import environment
 
 _BOX_MARGIN = 2
+_ROWS_IN_A_BOX = 12
 
 
 class Format(ABC):
@@ -46,8 +47,14 @@ class Format(ABC):
     def inline(self, pieces: Inline) -> str:
         return "".join(self.escape(piece) if isinstance(piece, str) else self.math(piece) for piece in pieces)
 
-    def rows(self, block: Formulas) -> Sequence[PrintedRow]:
+    def rows(self, block: Formulas) -> list[PrintedRow]:
         return fitted(block.lines, self.page - _BOX_MARGIN * (block.kind == "boxed"), self.measure)
+
+    def displays(self, block: Formulas) -> list[tuple[bool, list[PrintedRow]]]:
+        """The rows in groups, each with whether it is boxed. A box cannot run on to the next page."""
+        if block.kind != "boxed":
+            return [(False, self.rows(block))]
+        return [(len(group) <= _ROWS_IN_A_BOX, group) for group in grouped(self.rows(block), _ROWS_IN_A_BOX)]
 
     def drawings(self, graph: Graph) -> list[Drawing]:
         return drawings(graph, self.page, self.page_height)

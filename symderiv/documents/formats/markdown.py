@@ -10,6 +10,7 @@ from symderiv.documents.drawing import labels
 from symderiv.documents.formats.common import Format, note_width
 from symderiv.documents.formats.tex import aligned_row
 from symderiv.documents.outline import Formulas, Inline, Node, inline
+from symderiv.documents.rows import wrapped
 from symderiv.notation.boxes import Box, is_tall
 from symderiv.notation.latex import latex, prose
 from symderiv.notation.text import marked_up
@@ -45,15 +46,16 @@ class Markdown(Format):
         in_column = max(widths) + max(note_width(row.note) for row in rows) <= room
         lines = []
         for row, used in zip(rows, widths, strict=True):
-            line = aligned_row(row)
+            line, note = aligned_row(row), inline("(", row.note, ")")
             if not row.note:
                 lines.append(line)
             elif in_column:
-                lines.append(f"{line} && {_reason(row.note)}")
+                lines.append(f"{line} && {_words(note)}")
             elif used + note_width(row.note) + 1 <= room:
-                lines.append(rf"{line} \qquad {_reason(row.note)}")
+                lines.append(rf"{line} \qquad {_words(note)}")
             else:
-                lines += [line, rf"& \qquad {_reason(row.note)}"]
+                under = wrapped(note, room - 2, note_width)
+                lines += [line, *(rf"& \qquad {_words(part)}" for part in under)]
         return lines
 
     def label(self, node: Node) -> str:
@@ -76,13 +78,13 @@ class Markdown(Format):
         return found
 
 
-def _reason(note: Inline) -> str:
+def _words(note: Inline) -> str:
     def spelled(piece: str | Box) -> str:
         return (
             prose(piece) if isinstance(piece, str) else r"\textstyle " * is_tall(piece) + latex(piece).strip()
         )
 
-    return " ".join(map(spelled, inline("(", note, ")")))
+    return " ".join(map(spelled, note))
 
 
 def github_cost(document: str) -> int:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from symderiv.documents.formats.common import Format
+from symderiv.documents.formats.common import Format, note_width
 from symderiv.documents.options import Options
+from symderiv.documents.outline import Inline
 from symderiv.documents.rows import PrintedRow
 from symderiv.notation.boxes import Box
 from symderiv.notation.latex import COMMANDS, latex
@@ -15,6 +16,10 @@ _FRAGMENT_WIDTH = 32
 """The line of LaTeX's own article class."""
 
 _MARK = "%<other scripts>\n"
+_ADVICE = (
+    "% Stand-ins for characters that pdfLaTeX's own fonts lack. For the originals, use LuaLaTeX or XeLaTeX\n"
+    "% with \\usepackage{fontspec} and a \\setmainfont that has them.\n"
+)
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _AS_THEY_ARE = "ßæÆøØœŒłŁı¡¿§°±–—‘’“”…"
 # fmt: off
@@ -44,10 +49,17 @@ class Tex(Format):
     def row(self, row: PrintedRow) -> str:
         return aligned_row(row)
 
+    def reason(self, note: Inline) -> str:
+        """What stands at the right margin. LaTeX moves it under a formula that leaves no room."""
+        text = self.inline(note)
+        return (
+            rf"\parbox{{0.8\linewidth}}{{\raggedleft {text}}}" if note_width(note) > 0.9 * self.page else text
+        )
+
     def finished(self, document: str) -> str:
         """Tells pdfLaTeX what to print for each character that its fonts lack. The text is unchanged."""
         lacking = sorted(c for c in set(document) if not _is_available(c))
-        return document.replace(_MARK, "".join(map(_stand_in, lacking)), 1)
+        return document.replace(_MARK, _ADVICE * bool(lacking) + "".join(map(_stand_in, lacking)), 1)
 
 
 def aligned_row(row: PrintedRow) -> str:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import textwrap
-
 from symderiv.documents.formats.common import Format
 from symderiv.documents.options import Options
 from symderiv.documents.outline import Formulas, Graph, Inline
+from symderiv.documents.rows import wrapped
 from symderiv.notation.boxes import Box
 from symderiv.notation.text import columns, text
 
 _INDENT = 4
-_UNBREAKABLE = "\0"
 
 
 class Text(Format):
@@ -36,22 +34,12 @@ class Text(Format):
         return mark * min(columns(title), self.page + _INDENT)
 
     def wrapped(self, pieces: Inline, bullet: str = "") -> str:
-        """Running text, broken between words and not inside a formula that fits on a line."""
-        kept = [
-            piece
-            if isinstance(piece, str)
-            else self.math(piece).replace(" ", _UNBREAKABLE if self.measure(piece) < self.page else " ")
-            for piece in pieces
-        ]
-        lines = textwrap.wrap(
-            "".join(kept),
-            self.page + _INDENT,
-            initial_indent=bullet,
-            subsequent_indent=" " * len(bullet),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        return "\n".join(lines).replace(_UNBREAKABLE, " ")
+        """Running text, broken between words."""
+        lines = wrapped(pieces, self.page + _INDENT - len(bullet), self._columns)
+        return bullet + f"\n{' ' * len(bullet)}".join(map(self.inline, lines))
+
+    def _columns(self, pieces: Inline) -> int:
+        return columns(self.inline(pieces))
 
     def lines(self, block: Formulas) -> list[str]:
         """Aligned rows, with the reasons in a column where they fit beside them."""
@@ -63,15 +51,16 @@ class Text(Format):
             for left, row in zip(lefts, rows, strict=True)
         ]
         notes = [f"[{self.inline(row.note)}]" if row.note else "" for row in rows]
-        latest = max(self.page - max(map(columns, notes)), 0)
+        latest = max(self.page - max(map(columns, notes)), self.page // 3)
         ends = (columns(formula) + 3 for formula, note in zip(formulas, notes, strict=True) if note)
         column = max((end for end in ends if end <= latest), default=min(latest, margin + 8))
         lines = []
         for formula, note in zip(formulas, notes, strict=True):
-            if note and columns(formula) + 2 <= column:
+            if note and columns(formula) + 2 <= column <= self.page - columns(note):
                 lines.append(_padded(formula, column) + note)
             else:
-                lines += [formula, *[" " * column + note] * bool(note)]
+                under = wrapped((note,), self.page - column, self._columns) if note else []
+                lines += [formula, *(" " * column + self.inline(part) for part in under)]
         return _framed(lines) if block.kind == "boxed" else lines
 
     def tree(self, graph: Graph) -> list[str]:
