@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import keyword
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
-from symderiv.errors import SymderivError
+from symderiv.errors import NotSupportedError, SymderivError
 from symderiv.model.scope import suggestion
 from symderiv.model.structure import Model
 from symderiv.numeric import jobs
 from symderiv.numeric.modules import numpy_module
 
 Arrays = dict[str, Any]
-Runner = Callable[..., Any]
+Generated = Callable[..., Any]
 
 BACKENDS = ("numpy", "numba")
 
@@ -29,6 +31,10 @@ def lambdify(
     `functions` says what each `g: function` stands for: a built-in's name, or a formula in `u`.
     """
     return GradientFunction(model, wrt, backend, functions)
+
+
+def _getter(names: tuple[str, ...]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+    return itemgetter(*names) if len(names) > 1 else lambda values: tuple([values[name] for name in names])
 
 
 class GradientFunction:
@@ -50,8 +56,9 @@ class GradientFunction:
         job = jobs.gradient_job(stable, self.wrt)
         self.inputs = tuple(given.name for given in job.model.inputs)
         """The names of the arguments, in order."""
+        self._rest = [_getter(self.inputs[n:]) for n in range(len(self.inputs) + 1)]
         self.source, self._run = self._built(job)
-        self._second: dict[tuple[str, ...], Runner] = {}
+        self._second: dict[tuple[str, ...], Generated] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Arrays]:
         if kwargs or len(args) != len(self.inputs):
@@ -76,7 +83,7 @@ class GradientFunction:
         """The second derivative by each entry of one parameter, in an array of its shape."""
         return self._by(jobs.hessian_diagonal_job, name)(*self.bind(args, kwargs))[name]
 
-    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str) -> Runner:
+    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str) -> Generated:
         key = make_job.__name__, str(name)
         if key not in self._second:
             self._second[key] = self._built(make_job(self._stable([name]), name))[1]
@@ -87,21 +94,22 @@ class GradientFunction:
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """The arguments of a call in the order of `inputs`."""
-        rest = self.inputs[len(args) :]
         if len(args) + len(kwargs) == len(self.inputs):
             try:
-                return (*args, *[kwargs[name] for name in rest])
+                return args + self._rest[len(args)](kwargs)
             except KeyError:
                 pass
+        rest = self.inputs[len(args) :]
         expected = f"the inputs are {', '.join(self.inputs)}"
         if len(args) > len(self.inputs):
             raise SymderivError(
                 f"{len(args)} arguments were given for {len(self.inputs)} inputs", hint=expected
             )
-        # Python reads ϵ in a keyword as ε.
+        # Python reads ϵ in a keyword as ε, and does not take lambda as one.
         meant = {unicodedata.normalize("NFKC", name): name for name in self.inputs} | {
             n: n for n in self.inputs
         }
+        meant = {f"{name}_": name for name in self.inputs if keyword.iskeyword(name)} | meant
         given = dict(zip(self.inputs, args, strict=False))
         for typed, value in kwargs.items():
             if typed not in meant:
@@ -117,7 +125,15 @@ class GradientFunction:
             )
         return tuple(given[name] for name in self.inputs)
 
-    def _built(self, job: jobs.Job) -> tuple[str, Runner]:
+    def _built(self, job: jobs.Job) -> tuple[str, Generated]:
+        if self.backend == "numba":
+            try:
+                from symderiv.numeric.native.runner import Runner
+            except ImportError as error:
+                hint = 'install the `fast` extra: pip install ".[fast]" in the clone'
+                raise NotSupportedError(f"the numba back end cannot start: {error}", hint=hint) from None
+            runner = Runner(job)
+            return runner.source, runner.function
         source = numpy_module(job)
         namespace: dict[str, Any] = {"__name__": "symderiv.generated"}
         exec(compile(source, f"<symderiv {job.name}>", "exec"), namespace)

@@ -50,7 +50,7 @@ def render(template: str, job: Job, listing: Listing, **more: Any) -> str:
             listing=listing,
             arguments=_table(arguments),
             results=_table(results),
-            uses_special=any("special." in line for section in listing.sections for line in section.lines),
+            code="\n".join(line for section in listing.sections for line in section.lines),
             **more,
         )
     )

@@ -151,7 +151,13 @@ class Rearranger:
         return None
 
     def _parts(self, factor: Expr, product: Product) -> list[Expr]:
-        """The terms of `factor`, if as one array it would have more axes than anything that it is made of."""
+        """The terms of `factor`, if they are better summed apart than as one array."""
+        if isinstance(factor, Add) and product.top == (factor,) and product.over and not product.bottom:
+            # Products that are only added, as in a cross-entropy, are inner products.
+            parts = [Product().times(term) for term in factor.terms]
+            if all(sum(part.free == factor.free for part in p.top) > 1 for p in parts):
+                if len({part.coefficient > 0 for part in parts}) == 1:
+                    return list(factor.terms)
         if not factor.free.intersection(product.over) or not self._is_hollow(factor, factor.free):
             return []
         match factor:

@@ -12,7 +12,7 @@ from symderiv.model.expr import Expr, Num, Size
 from symderiv.model.functions import FUNCTIONS
 from symderiv.numeric.naming import Names
 from symderiv.numeric.plan import LOOKUP, REAL, Step, Use
-from symderiv.numeric.targets import NUMPY, Target
+from symderiv.numeric.targets import NUMPY, SPECIAL_CASES, Target
 
 
 def tidy(code: str) -> str:
@@ -21,8 +21,7 @@ def tidy(code: str) -> str:
 
 
 def number_text(value: Fraction) -> str:
-    if value.denominator == 1 and abs(value) < 10**9:
-        return str(value)
+    """A float, which NumPy takes sooner than an integer."""
     if abs(value) >= 2**1024 - 2**970:
         return "1e999" if value > 0 else "-1e999"
     return str(value) if value.denominator < 100 and len(repr(float(value))) > 12 else repr(float(value))
@@ -45,7 +44,8 @@ class Speller:
     """The variable or the expression for an argument."""
 
     def spell(self, key: str, *operands: str, **details: object) -> str:
-        return self.target.spellings[key].format(*(f"({operand})" for operand in operands), **details)
+        pattern = self.target.spellings.get(key) or self.target.spellings[SPECIAL_CASES[key]]
+        return pattern.format(*(f"({operand})" for operand in operands), **details)
 
     def length(self, dim: Expr) -> str:
         assert isinstance(dim, Size | Num)
@@ -60,8 +60,10 @@ class Speller:
         match step.op:
             case "input" | "size":
                 return self.names.of(step.detail)
-            case "number" | "position":
-                return number_text(Fraction(step.detail))
+            case "number":
+                return number_text(step.detail)
+            case "position":
+                return str(step.detail)
             case "const":
                 return self.spell("const", name=step.detail)
             case "count":
@@ -142,7 +144,10 @@ class Speller:
         if not step.rank:
             return self.spell(f"{step.op} of all", self.text(use.step))
         axes = tuple(axis for axis, loop in enumerate(use.axes) if loop >= step.rank)
-        return self.spell(step.op, self.text(use.step), axes=axes if len(axes) > 1 else axes[0])
+        key = "max of rows" if step.op == "max" and use.axes == (0, 1) else step.op
+        return self.spell(
+            key, self.text(use.step), axes=axes if len(axes) > 1 else axes[0], letters=_letters(step)
+        )
 
     def _contraction(self, step: Step) -> str:
         left, right = step.args
@@ -161,12 +166,10 @@ class Speller:
                 if len(kept) == 1 and columns and b.axes[0] not in summed:
                     continue
                 sides = self.aligned(a, batch + rows + summed), self.aligned(b, batch + summed + columns)
-                return self.spell("matmul", *sides)
-        words = ["".join(ascii_letters[(8 + n) % 52] for n in axes) for axes in (left.axes, right.axes, kept)]
+                return self.spell("vector product" if len(kept) < 2 else "matmul", *sides)
         is_large = len(step.loops) > max(len(left.axes), len(right.axes))
-        letters = repr("{},{}->{}".format(*words))
         operands = self.text(left.step), self.text(right.step)
-        return self.spell("large einsum" if is_large else "einsum", *operands, letters=letters)
+        return self.spell("large einsum" if is_large else "einsum", *operands, letters=_letters(step))
 
     def _counted(self, step: Step, loop: int, along: Sequence[int]) -> str:
         numbers = self.spell("count", length=self.length(step.loops[loop]))
@@ -204,6 +207,18 @@ class Speller:
         rest = [axis for axis in range(step.rank) if axis not in chosen]
         order = sorted(chosen)
         return order + rest, _tuple([chosen[axis] for axis in order]), self.aligned(values, along + rest)
+
+
+def _letters(step: Step) -> str:
+    """einsum's subscripts for a reduction, with each dimension's initial where that is free."""
+    letters = ""
+    for dim in step.loops:
+        initial = dim.name[0].lower() if isinstance(dim, Size) else "i"
+        letters += next(
+            c for c in [initial, *"ijklm", *ascii_letters] if c in ascii_letters and c not in letters
+        )
+    operands = ",".join("".join(letters[loop] for loop in use.axes) for use in step.args)
+    return repr(f"{operands}->{letters[: step.rank]}")
 
 
 def _widened(text: str, present: Sequence[bool]) -> str:

@@ -11,7 +11,10 @@ from symderiv.model.functions import Function
 @dataclass(frozen=True)
 class Target:
     spellings: Mapping[str, str]
-    """A pattern for each key of `NUMPY.spellings`. `dtype` is a variable that the module's frame sets."""
+    """A pattern for each key of `NUMPY.spellings`, but for those in `SPECIAL_CASES`, which may be left out.
+
+    `dtype` is a variable that the module's frame sets. A reduction may use `axes` or einsum's `letters`.
+    """
     function: Callable[[Function], str]
     """The pattern for a built-in function."""
     reserved: frozenset[str]
@@ -42,6 +45,9 @@ OPERATORS = {
 }
 """What every library spells alike."""
 
+SPECIAL_CASES = {"max of rows": "max", "vector product": "matmul"}
+"""Spellings that a library may have for speed, and the general ones that otherwise serve."""
+
 NUMPY = Target(
     OPERATORS
     | {
@@ -54,12 +60,14 @@ NUMPY = Target(
         "zeros": "np.zeros({shape}, dtype)",
         "spread": "np.full({shape}, {0}, dtype)",
         "permute": "{0}.transpose({axes})",
-        "sum": "{0}.sum(axis={axes})",
+        "sum": "np.einsum({letters}, {0})",  # several times faster than `sum` when an axis is short
         "max": "{0}.max(axis={axes})",
         "min": "{0}.min(axis={axes})",
         "sum of all": "{0}.sum()",
         "max of all": "{0}.max()",
         "min of all": "{0}.min()",
+        "max of rows": "row_max({0})",
+        "vector product": "{0}.dot({1})",
         "inner": "np.vdot({0}, {1})",
         "einsum": "np.einsum({letters}, {0}, {1})",
         "large einsum": "np.einsum({letters}, {0}, {1}, optimize=True)",
@@ -67,6 +75,6 @@ NUMPY = Target(
         "logdet": "np.linalg.slogdet({0})[1]",
     },
     lambda function: function.numpy,
-    frozenset(["np", "special", "dtype", "float", "_inputs"]),
+    frozenset(["np", "special", "dtype", "float", "_inputs", "row_max"]),
     in_place=True,
 )

@@ -1,0 +1,105 @@
+"""Compiles with Numba, and keeps the machine code on disk.
+
+Numba's own cache trusts its files and needs a source file. Here an entry is used only if it is whole and
+nobody else could have written it; whatever else goes wrong with one, the function is compiled afresh.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+
+MAX_ENTRIES = 1000
+
+_OPTIONS = {"error_model": "numpy", "boundscheck": False, "_nrt": False}
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("SYMDERIV_CACHE"):
+        return Path(chosen)
+    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+    return Path(home, "symderiv")
+
+
+def callback(function: Callable[[int], int], source: str) -> Any:
+    """`function` as a C function from an integer to an integer. `source` is all that it depends on."""
+    made = CFunc(function, ((numba.int64,), numba.int64), {}, _OPTIONS)
+    made._cache = _Entry(function, source)
+    made.compile()
+    return made
+
+
+def dispatcher(function: Callable[..., int], arguments: tuple[Any, ...], source: str) -> Any:
+    """`function`, which lets go of the GIL, and raises TypeError for arguments of other types."""
+    made: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    made._cache = _Entry(function, source)
+    made.compile(arguments)
+    made.disable_compile()
+    return made
+
+
+@cache
+def _toolchain() -> str:
+    """What machine code depends on besides its source."""
+    ours = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    return repr(
+        (
+            hashlib.sha256(b"".join(ours)).digest(),
+            sys.version,
+            numba.__version__,
+            llvmlite.__version__,
+            machine,
+        )
+    )
+
+
+class _Entry(NullCache):  # type: ignore[misc]
+    def __init__(self, function: Any, source: str) -> None:
+        self._key = hashlib.sha256(repr((_toolchain(), function.__name__, source)).encode()).hexdigest()[:32]
+        # Machine code is linked by name, and Numba's own numbering starts again in each process.
+        function.__qualname__ = f"{function.__name__}_{self._key}"
+
+    def _signed(self, payload: bytes) -> bytes:
+        return hashlib.sha256(self._key.encode() + payload).digest() + payload
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(Exception):
+            path = folder() / self._key
+            if not path.is_file():
+                return None
+            with open(path, "rb") as file:
+                status = os.fstat(file.fileno())
+                if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+                    return None
+                content = file.read()
+            if content == self._signed(content[32:]):
+                return CompileResult._rebuild(context, *pickle.loads(content[32:]))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(Exception):
+            folder().mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder()) as drafts:
+                draft = Path(drafts, "draft")
+                draft.touch(0o600)
+                draft.write_bytes(self._signed(numba.core.serialize.dumps(result._reduce())))
+                draft.replace(folder() / self._key)
+            entries = sorted(folder().glob("[0-9a-f]" * 32), key=lambda path: path.stat().st_mtime)
+            for path in entries[:-MAX_ENTRIES]:
+                path.unlink()

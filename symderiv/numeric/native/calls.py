@@ -1,0 +1,59 @@
+"""The source of the steps that a kernel hands to others: to BLAS, and to NumPy."""
+
+from __future__ import annotations
+
+from symderiv.numeric.native.nests import Loops, MatrixProduct
+from symderiv.numeric.native.scope import Position, Scope, loop_name, loop_position, within
+from symderiv.numeric.plan import Step, Use
+
+
+def _origin(scope: Scope, step: Step) -> dict[int, Position]:
+    lead = scope.program.schedule.leads.get(step)
+    return {
+        n: Position("start", in_block="0") if n == lead else Position("0") for n in range(len(step.loops))
+    }
+
+
+def _stride(scope: Scope, use: Use, loop: int) -> str:
+    return " * ".join(scope.strides(use.step)[use.axes.index(loop)]) or "1"
+
+
+def product_calls(scope: Scope, product: MatrixProduct) -> list[str]:
+    step, lead = product.step, scope.program.schedule.leads.get(product.step)
+    runs = fast, slow, summed = product.fast, product.slow, product.summed
+    letters = {
+        loop: loop_name(scope, dim) for loop, dim in enumerate(step.loops) if loop not in fast + slow + summed
+    }
+    at = _origin(scope, step) | {loop: loop_position(name, loop == lead) for loop, name in letters.items()}
+
+    def matrix(use: Use, rows: Loops, columns: Loops) -> tuple[int, str]:
+        """As BLAS sees it, which takes the first axis to be contiguous."""
+        is_plain = use.axes[scope.program.storage[use.step].axes[-1]] == rows[-1]
+        place = scope.place(use.step, [at[loop] for loop in use.axes])
+        stride = _stride(scope, use, (columns if is_plain else rows)[-1])
+        return ord("N" if is_plain else "T"), f"{place}, {stride}"
+
+    left, right = step.args if fast[0] in step.args[0].axes else step.args[::-1]
+    (left_form, a), (right_form, b) = matrix(left, fast, summed), matrix(right, summed, slow)
+    _, c = matrix(Use(step, tuple(range(step.rank))), fast, slow)
+    lengths = ", ".join(" * ".join(scope.extent(step, loop) for loop in run) for run in runs)
+    begun = [name for loop, name in letters.items() if loop >= step.rank]
+    begun += ["start - first"] * (lead is not None and lead >= step.rank)
+    adds = f"{' + '.join(begun)} > 0" if begun else "False"
+    call = f"gemm(blas, single, {left_form}, {right_form}, {lengths}, {a}, {b}, {adds}, {c})"
+    return within([(name, scope.extent(step, loop)) for loop, name in letters.items()], [call])
+
+
+def hosted_call(scope: Scope, step: Step, number: int) -> list[str]:
+    """Gives the host the length of each loop, then each array as a place and its strides."""
+    at = _origin(scope, step)
+    words = [scope.extent(step, loop) for loop in at]
+    for use in Use(step, tuple(range(step.rank))), *step.args:
+        if use.step.op == "size":
+            words.append(scope.names.of(use.step.detail))
+        elif use.step in scope.program.storage:
+            words.append(scope.place(use.step, [at[loop] for loop in use.axes]))
+            words += [_stride(scope, use, loop) for loop in use.axes]
+    failure = scope.names.new("failure")
+    call = f"invoke(host, {number}, SIZE, {', '.join(words)})"
+    return [f"{failure} = {call}", f"if {failure}:", f"    return {failure}"]

@@ -1,0 +1,204 @@
+"""Functions of vectors, without branches. They agree with NumPy to a few ulp, also on inf and nan.
+
+Each polynomial is a Chebyshev fit, found in high precision when a kernel is compiled.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from symderiv.numeric.native.vectors import I32, I64, Vector
+
+
+@dataclass(frozen=True)
+class Format:
+    integer: Any
+    fraction_bits: int
+    bias: int
+    root_of_half: int
+    """The bits of √½."""
+
+
+_DOUBLE = Format(I64, 52, 1023, struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0])
+_SINGLE = Format(I32, 23, 127, struct.unpack("i", struct.pack("f", math.sqrt(0.5)))[0])
+
+_LOG_2 = math.log(2)
+_LOG_2_HEAD = 0.693145751953125  # so short that its product with any exponent is exact
+_LOG_2_TAIL = 1.4286068203094173e-06
+
+
+def _format(x: Vector) -> Format:
+    return _DOUBLE if x.is_double else _SINGLE
+
+
+def _bits(x: Vector) -> Vector:
+    return x.converted("bitcast", _format(x).integer)
+
+
+def _two_to(exponent: Vector, like: Vector) -> Vector:
+    form = _format(like)
+    return ((exponent + form.bias) << form.fraction_bits).converted("bitcast", like.value.type.element)
+
+
+@cache
+def _fit(function: Callable[[Any, Any], Any], low: float, high: float, terms: int) -> list[float]:
+    import mpmath
+
+    m = mpmath.mp.clone()
+    m.dps = 40
+    return [float(c) for c in m.chebyfit(lambda u: function(m, u), [low, high], terms)]
+
+
+def _polynomial(
+    x: Vector, function: Callable[[Any, Any], Any], span: tuple[float, float], *terms: int
+) -> Vector:
+    """`function` on `span`, with one number of `terms` for doubles and one for singles."""
+    coefficients = _fit(function, *span, terms[not x.is_double])
+    square = x * x
+    halves = []
+    for chain in coefficients[::-1][::2], coefficients[::-1][1::2]:  # two short chains finish sooner than one
+        total = x.like(chain[-1])
+        for coefficient in reversed(chain[:-1]):
+            total = total.fma(square, coefficient)
+        halves.append(total)
+    return halves[1].fma(x, halves[0])
+
+
+def _clamped(x: Vector, low: float, high: float) -> Vector:
+    x = x.where(x < low, low)
+    return x.where(x > high, high)
+
+
+def _exp_rest(m: Any, r: Any) -> Any:
+    return m.hyp1f1(1, 3, r) / 2  # (exp(r) - 1 - r) / r**2
+
+
+def _reduced(x: Vector) -> tuple[Vector, Vector]:
+    """A whole k and a small p with exp(x) = 2**k * (1 + p)."""
+    rounder = x.like(1.5 * 2 ** _format(x).fraction_bits)
+    shifted = x.fma(1 / _LOG_2, rounder)
+    k = shifted - rounder
+    r = k.fma(-_LOG_2_TAIL, k.fma(-_LOG_2_HEAD, x))
+    rest = _polynomial(r, _exp_rest, (-0.347, 0.347), 11, 5)
+    return _bits(shifted) - _bits(rounder), (r * r).fma(rest, r)
+
+
+def exp(x: Vector) -> Vector:
+    limit = 750 if x.is_double else 105
+    k, p = _reduced(_clamped(x, -limit, limit))
+    half = _two_to(k >> 1, x)  # in two steps, so that it overflows and underflows as it should
+    return half.fma(p, half) * _two_to(k - (k >> 1), x)
+
+
+def expm1(x: Vector) -> Vector:
+    k, p = _reduced(_clamped(x, -40, 710 if x.is_double else 89))
+    half = _two_to(k - 1, x)
+    return half.fma(p, half - 0.5) * 2
+
+
+def tanh(x: Vector) -> Vector:
+    size = x.call("fabs")
+    k, p = _reduced(size.where(size > 20, 20) * 2)
+    scale = _two_to(k, x)
+    less_one = scale.fma(p, scale - 1)
+    return (less_one / (less_one + 2)).call("copysign", x)
+
+
+def _log_rest(m: Any, square: Any) -> Any:
+    return m.hyp2f1(1, 1.5, 2.5, square) * 2 / 3  # (log((1 + s) / (1 - s)) - 2 s) / s**3
+
+
+def _split(x: Vector) -> tuple[Vector, Vector]:
+    """A whole k and an f with x = 2**k * (1 + f), where 1 + f is between √½ and √2."""
+    form = _format(x)
+    k = (_bits(x) - form.root_of_half) >> form.fraction_bits
+    return k, (_bits(x) - (k << form.fraction_bits)).converted("bitcast", x.value.type.element) - 1
+
+
+def _logarithm(x: Vector, k: Vector, f: Vector) -> Vector:
+    s = f / (f + 2)
+    rest = _polynomial(s * s, _log_rest, (0, 0.0295), 7, 3)
+    result = k.fma(_LOG_2, s.fma((s * s).fma(rest, -f), f))
+    result = result.where(~(x < math.inf), x).where(x < 0, math.nan)
+    return result.where(x.compare("==", 0), -math.inf)
+
+
+def _real(k: Vector, like: Vector) -> Vector:
+    narrow = k.converted("trunc", I32) if like.is_double else k  # AVX2 converts only 32-bit integers
+    return narrow.converted("sitofp", like.value.type.element)
+
+
+def log(x: Vector) -> Vector:
+    is_subnormal = x < 2.0 ** (1 - _format(x).bias)
+    k, f = _split(x.where(is_subnormal, x * 2.0**60))
+    whole = _real(k, x)
+    return _logarithm(x, whole.where(is_subnormal, whole - 60), f)
+
+
+def log1p(x: Vector) -> Vector:
+    k, f = _split(x + 1)
+    scale = _two_to(-k, x)
+    return _logarithm(x + 1, _real(k, x), f.where(x < 1e18, x.fma(scale, scale - 1)))
+
+
+def power(x: Vector, y: Vector) -> Vector:
+    size = x.call("fabs")
+    result = exp(y * log(size)).where(y.compare("==", 0) | size.compare("==", 1) & ~is_nan(y), 1)
+    is_whole = y.call("floor").compare("==", y)
+    is_odd = is_whole & (y * 0.5).call("floor").compare("!=", y * 0.5)
+    result = result.where(is_odd, result.call("copysign", x))
+    return result.where((x < 0) & (x > -math.inf) & ~is_whole, math.nan).where(x.compare("==", 1), 1)
+
+
+def _erf_near(m: Any, square: Any) -> Any:
+    return m.hyp1f1(0.5, 1.5, -square) * 2 / m.sqrt(m.pi)  # erf(x) / x
+
+
+def _erf_far(m: Any, t: Any) -> Any:
+    x = 2.5 * (1 + t) / (1 - t)
+    return m.erfc(x) * m.exp(x * x)
+
+
+def erf(x: Vector) -> Vector:
+    size = x.call("fabs")
+    size = size.where(size > 6, 6)
+    near = size * _polynomial(size * size, _erf_near, (0, 1), 12, 7)
+    far = exp(-(size * size)) * _polynomial((size - 2.5) / (size + 2.5), _erf_far, (-0.43, 0.42), 15, 7)
+    return near.where(size > 1, 1 - far).call("copysign", x)
+
+
+def is_nan(x: Vector) -> Vector:
+    return x.compare("!=", x)
+
+
+def maximum(x: Vector, y: Vector) -> Vector:
+    return y.where(x > y, x).where(is_nan(x), x)
+
+
+def minimum(x: Vector, y: Vector) -> Vector:
+    return y.where(x < y, x).where(is_nan(x), x)
+
+
+def sign(x: Vector) -> Vector:
+    return x.where(x > 0, 1).where(x < 0, -1)
+
+
+FUNCTIONS: dict[str, Callable[..., Vector]] = {
+    "exp": exp,
+    "expm1": expm1,
+    "log": log,
+    "log1p": log1p,
+    "tanh": tanh,
+    "erf": erf,
+    "sqrt": lambda x: x.call("sqrt"),
+    "abs": lambda x: x.call("fabs"),
+    "sign": sign,
+    "max": maximum,
+    "min": minimum,
+}
+"""The built-ins that have a vector form. A kernel hands any other to NumPy, a block at a time."""

@@ -1,0 +1,146 @@
+"""The source of a kernel: a function that runs one stage, and the functions that lead to it from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from symderiv.model.expr import Size
+from symderiv.numeric.jobs import Job
+from symderiv.numeric.modules import size_order
+from symderiv.numeric.naming import Names
+from symderiv.numeric.native.calls import hosted_call, product_calls
+from symderiv.numeric.native.loops import NestWriter
+from symderiv.numeric.native.memory import FIELDS, Slot, slots
+from symderiv.numeric.native.nests import BLOCK, GIVEN, PIECES, MatrixProduct, Nest, Program
+from symderiv.numeric.native.operations import NAMESPACES
+from symderiv.numeric.native.schedule import is_hosted
+from symderiv.numeric.native.scope import Scope, cleared, indented
+from symderiv.numeric.plan import Step
+from symderiv.numeric.spelling import tidy
+from symderiv.templating import environment
+
+_OF_TEMPLATE = """
+    call frame layout scratch team stage part worker first last start rows single double failure range
+    np type known prepare failures ready run words dtype entries
+    AttributeError KeyError TypeError OverflowError
+""".split()  # noqa: SIM905
+_FRAME = ("layout", "team", "scratch")
+"""The first words of a call's frame. The place of each array follows."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: str
+    program: Program
+    slots: list[Slot]
+    dimensions: list[str]
+    """In the order of their lengths in the layout."""
+    hosted: tuple[Step, ...]
+
+
+def write_kernel(job: Job, program: Program) -> Kernel:
+    plan, held = program.schedule.plan, slots(program)
+    dimensions = size_order(plan)
+    hosted = tuple(step for step in plan.steps if is_hosted(step))
+    names = Names([*NAMESPACES["float64"], *FIELDS, *_OF_TEMPLATE])
+    inputs = {given.name: names.of(given.name) for given in plan.inputs}
+    lengths = {name: f"word(layout + {len(FIELDS) + n})" for n, name in enumerate(dimensions)}
+    sizes = {names.of(name): length for name, length in lengths.items()}
+    variables = {step: names.of(plan.names[step]) for step in program.storage if step in plan.names}
+    variables |= {step: names.new("term") for step in program.storage if step not in variables}
+    framed = [step for step, storage in program.storage.items() if storage.kind == GIVEN]
+    words = {step: len(FIELDS) + len(dimensions) + 2 * n for n, slot in enumerate(held) for step in slot}
+    places = {step: f"word(frame + {len(_FRAME) + n})" for n, step in enumerate(framed)}
+    places |= {step: f"scratch + word(layout + {word})" for step, word in words.items()}
+
+    stages = []
+    given: set[Step] = set()
+    for number, units in enumerate(program.stages):
+        # Numba compiles faster when no variable is assigned twice.
+        own = {step: names.new(name) if step in given else name for step, name in variables.items()}
+        scope = Scope(program, names, own, {}, {})
+        body = [line for unit in units for line in _unit(scope, unit, hosted)]
+        head = _head(scope, units, places, words)
+        given.update(scope.used)
+        stages.append((number, tidy("\n".join(head)).splitlines(), tidy("\n".join(body)).splitlines()))
+
+    scope = Scope(program, names, variables, {}, {})
+    outputs = [step for step in plan.results.values() if step.rank]
+    totals = [step for step in plan.results.values() if not step.rank]
+    results = {
+        name: variables[s] if s.rank else f"scratch[{totals.index(s)}]" for name, s in plan.results.items()
+    }
+    reals = [inputs[i.name] for i in plan.inputs if i.shape and not i.labels]
+    key = [f"type({inputs[i.name]})" + f", {inputs[i.name]}.shape" * bool(i.shape) for i in plan.inputs]
+    template = environment().get_template("code/numba.py.j2")
+    source = template.render(
+        job=job,
+        fields=FIELDS,
+        sizes=sizes,
+        samples=scope.length(program.schedule.samples),
+        stages=stages,
+        inputs=", ".join(inputs.values()),
+        key=", ".join([*key, *(f"{name}.dtype" for name in reals[:1])]) + ",",
+        outputs={
+            variables[s]: (names.new(f"{variables[s]}_shape"), _starts_as_zeros(program, s)) for s in outputs
+        },
+        totals=[words[step] for step in totals],
+        results=results,
+        scalars={variables[step]: word for step, word in words.items() if step.op == "input"},
+        arrays=[variables[step] for step in framed],
+        labelled={
+            inputs[i.name]: lengths[i.labels.name] if isinstance(i.labels, Size) else scope.length(i.labels)
+            for i in plan.inputs
+            if i.labels
+        },
+    )
+    return Kernel(source, program, held, dimensions, hosted)
+
+
+def _starts_as_zeros(program: Program, result: Step) -> bool:
+    """Whether a scatter adds straight to `result`. Zeros from NumPy cost nothing where they stay zeros."""
+    return any(storage.first is result and step.op == "scatter" for step, storage in program.storage.items())
+
+
+def _head(
+    scope: Scope, units: Sequence[Nest | MatrixProduct], places: Mapping[Step, str], words: Mapping[Step, int]
+) -> list[str]:
+    """Finds the arrays that a stage uses, and clears this part's piece of each sum."""
+    storage, resets = scope.program.storage, []
+    looped = [step for unit in units if isinstance(unit, Nest) for step in unit.steps]
+    for step in looped:
+        if step in storage and storage[step].kind == PIECES:
+            first, lines = storage[step].first, cleared(scope, step)
+            resets += (
+                ["if part:", *indented(lines)] if first and _starts_as_zeros(scope.program, first) else lines
+            )
+    made = {*looped, *(unit.step for unit in units if isinstance(unit, MatrixProduct))}
+    bindings = []
+    for step in scope.used:
+        place, first = places[step], storage[step].first
+        if storage[step].kind == BLOCK:
+            place += " + worker * private"
+        elif storage[step].kind == PIECES and step in made:
+            place += f" + part * word(layout + {words[step] + 1})"
+            place += f" if part else {places[first]}" if first else ""
+        bindings.append(f"{scope.variables[step]} = {place}")
+    for step, name in scope.sizes.items():
+        size = (
+            f"word(layout + {words[step] + 1})"
+            if step in words
+            else " * ".join(map(scope.length, step.shape))
+        )
+        bindings.append(f"{name} = {size}")
+    return bindings + resets
+
+
+def _unit(scope: Scope, unit: Nest | MatrixProduct, hosted: tuple[Step, ...]) -> list[str]:
+    if isinstance(unit, MatrixProduct):
+        return product_calls(scope, unit)
+    step = unit.steps[0]
+    if is_hosted(step):
+        return hosted_call(scope, step, hosted.index(step))
+    lines = NestWriter(scope, unit).lines()
+    is_in_place = step.op == "merge" and scope.program.storage[step.args[0].step].first
+    return ["if parts > 1:", *indented(lines)] if is_in_place else lines

@@ -1,0 +1,287 @@
+"""The operations that kernels are written in.
+
+A *place* is an address counted in entries, not bytes. Lanes beyond a span are never read or written.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from symderiv.numeric.native import elementary
+from symderiv.numeric.native.lanes import ELEMENTS, Lanes, Span, Used, declare, operation
+from symderiv.numeric.native.vectors import I32, I64, Vector, intrinsic, type_suffix
+
+_ENTRIES, _ITEMSIZE, _DATA = 2, 3, 4  # the fields of an array in Numba
+
+
+def _reals(*kinds: Any) -> Lanes:
+    return Lanes(kinds[-1].element, kinds[-1].width)
+
+
+def _positions(*kinds: Any) -> Lanes:
+    return Lanes("position", kinds[-1].width)
+
+
+def _nothing(*kinds: Any) -> Any:
+    return types.none
+
+
+def _bytes(element: Any) -> int:
+    return 4 if isinstance(element, ir.FloatType) else 8
+
+
+def pointer(builder: Any, place: Any, element: Any, to: Any = None) -> Any:
+    return builder.inttoptr(builder.mul(place, I64(_bytes(element))), (to or element).as_pointer())
+
+
+def _pointers(places: Vector, element: Any) -> Any:
+    return (places * _bytes(element)).converted("inttoptr", element.as_pointer()).value
+
+
+def _loaded(builder: Any, place: Any, span: Used, element: Any) -> Any:
+    kind, size = ir.VectorType(element, span.width), _bytes(element)
+    rest = [I32(size), span.mask.value, ir.Constant(kind, None)]
+    if isinstance(place, Vector):
+        name = f"masked.gather.{type_suffix(kind)}.v{span.width}p0"
+        return intrinsic(builder, name, kind, [_pointers(place, element), *rest])
+    start = pointer(builder, place, element, kind)
+    return span.either(
+        lambda: builder.load(start, align=size),
+        lambda: intrinsic(builder, f"masked.load.{type_suffix(kind)}.p0", kind, [start, *rest]),
+    )
+
+
+@operation(_reals)
+def load(builder: Any, place: Any, span: Used) -> Any:
+    """The entries from a place on, or those at a vector of places."""
+    return _loaded(builder, place, span, ELEMENTS[span.element])
+
+
+@operation(_positions)
+def labels(builder: Any, place: Any, span: Used) -> Any:
+    return _loaded(builder, place, span, I64)
+
+
+@operation(_reals)
+def fetch(builder: Any, place: Any, span: Used) -> Vector:
+    """One entry, in every lane."""
+    return Vector.repeated(builder, builder.load(pointer(builder, place, ELEMENTS[span.element])), span.width)
+
+
+@operation(lambda place: types.int64)
+def word(builder: Any, place: Any) -> Any:
+    """One 64-bit integer, such as a label."""
+    return builder.load(pointer(builder, place, I64))
+
+
+@operation(_nothing)
+def store(builder: Any, place: Any, value: Vector, span: Used) -> None:
+    kind, nothing = value.value.type, ir.VoidType()
+    size = _bytes(kind.element)
+    if isinstance(place, Vector):
+        args = [value.value, _pointers(place, kind.element), I32(size), span.mask.value]
+        intrinsic(builder, f"masked.scatter.{type_suffix(kind)}.v{span.width}p0", nothing, args)
+        return
+    start = pointer(builder, place, kind.element, kind)
+    args = [value.value, start, I32(size), span.mask.value]
+    span.either(
+        lambda: builder.store(value.value, start, align=size),
+        lambda: intrinsic(builder, f"masked.store.{type_suffix(kind)}.p0", nothing, args),
+    )
+
+
+@operation(_nothing)
+def put(builder: Any, place: Any, value: Vector) -> None:
+    """Stores the first lane."""
+    builder.store(value.lane(0), pointer(builder, place, value.value.type.element))
+
+
+@operation(_nothing)
+def add_at(builder: Any, places: Vector, value: Vector, span: Used) -> None:
+    """Adds each lane to the entry at its place, one after another, since places may repeat."""
+    with cgutils.for_range(builder, span.active) as loop:
+        entry = pointer(builder, places.lane(loop.index), value.value.type.element)
+        builder.store(builder.fadd(builder.load(entry), value.lane(loop.index)), entry)
+
+
+@operation(_nothing)
+def prefetch(builder: Any, place: Any, span: Used) -> None:
+    """Asks for a place to be brought into the second-level cache. Any place is harmless."""
+    start = pointer(builder, place, ELEMENTS[span.element], ir.IntType(8))
+    intrinsic(builder, "prefetch.p0", ir.VoidType(), [start, I32(0), I32(2), I32(1)])
+
+
+@operation(_positions)
+def repeated(builder: Any, position: Any, span: Used) -> Vector:
+    return Vector.repeated(builder, position, span.width)
+
+
+@operation(lambda *kinds: types.int64)
+def least(builder: Any, one: Any, other: Any) -> Any:
+    return intrinsic(builder, "smin.i64", I64, [one, other])
+
+
+@operation(lambda array: types.int64)
+def place_of(builder: Any, array: Any) -> Any:
+    data, size = (
+        builder.ptrtoint(builder.extract_value(array, _DATA), I64),
+        builder.extract_value(array, _ITEMSIZE),
+    )
+    return builder.lshr(data, builder.cttz(size, ir.IntType(1)(0)))
+
+
+@operation(lambda *kinds: types.boolean)
+def in_range(builder: Any, array: Any, length: Any) -> Any:
+    """Whether every label is from 0 to `length - 1`."""
+    data, highest = builder.extract_value(array, _DATA), cgutils.alloca_once_value(builder, I64(0))
+    with cgutils.for_range(builder, builder.extract_value(array, _ENTRIES)) as loop:
+        label = builder.load(builder.gep(data, [loop.index]))
+        builder.store(intrinsic(builder, "umax.i64", I64, [builder.load(highest), label]), highest)
+    return builder.icmp_unsigned("<", builder.load(highest), length)
+
+
+@operation(_positions)
+def counting(builder: Any, first: Any, span: Used) -> Vector:
+    return span.numbers() + Vector.repeated(builder, first, span.width)
+
+
+def _as_lanes(builder: Any, value: Any, element: Any, width: int) -> Vector:
+    """A number, or a vector of truths or of positions, as a vector of `element`."""
+    vector = value if isinstance(value, Vector) else Vector.repeated(builder, value, width)
+    own = vector.value.type.element
+    if own == element:
+        return vector
+    if own == ir.IntType(1):
+        return Vector.repeated(builder, element(0), width).where(vector, 1)
+    return vector.converted("fptrunc" if vector.is_real else "sitofp", element)
+
+
+@operation(_reals)
+def real(builder: Any, value: Any, span: Used) -> Vector:
+    return _as_lanes(builder, value, ELEMENTS[span.element], span.width)
+
+
+@operation(_reals)
+def keep(builder: Any, value: Vector, otherwise: Vector, span: Used) -> Vector:
+    """`value` in the lanes of the span."""
+    return otherwise.where(span.mask, value)
+
+
+@operation(_reals)
+def where(builder: Any, test: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return otherwise.where(test, then)
+
+
+@operation(_reals)
+def fma(builder: Any, left: Vector, right: Vector, addend: Vector) -> Vector:
+    return left.fma(right, addend)
+
+
+def _function(generate: Callable[..., Vector]) -> Any:
+    return operation(_reals)(lambda builder, *args: generate(*args))
+
+
+def _across(combine: Callable[[Vector, Vector], Vector]) -> Any:
+    """Combines all the lanes into the first."""
+
+    def generate(vector: Vector) -> Vector:
+        width = vector.width
+        while (half := vector.width // 2) >= 1:
+            vector = combine(vector.shuffled(range(half)), vector.shuffled(range(half, 2 * half)))
+        return vector.shuffled([0] * width)
+
+    return _function(generate)
+
+
+def _operator(key: Any, apply: Callable[[Vector, Vector], Vector], element: str = "") -> None:
+    def result(*kinds: Any) -> Lanes | None:
+        lanes = [kind for kind in kinds if isinstance(kind, Lanes)]
+        return Lanes(element or lanes[0].element, lanes[0].width) if lanes else None
+
+    def generate(builder: Any, *args: Any) -> Vector:
+        kind = next(arg for arg in args if isinstance(arg, Vector)).value.type
+        return apply(*(_as_lanes(builder, arg, kind.element, kind.count) for arg in args))
+
+    declare(key, result, generate, (Lanes,), (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes))
+
+
+def _relation(symbol: str) -> Callable[[Vector, Vector], Vector]:
+    return lambda left, right: left.compare(symbol, right)
+
+
+for _name in "add", "sub", "mul", "truediv", "neg", "and_", "or_", "invert":
+    _operator(getattr(operator, _name), getattr(operator, _name))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _operator(getattr(operator, _name), _relation(_symbol), "truth")
+
+
+@operation(lambda *kinds: types.int64)
+def invoke(builder: Any, function: Any, *words: Any) -> Any:
+    """Calls the C function at an address with one integer: the place of `words`."""
+    held = cgutils.alloca_once(builder, I64, size=len(words))
+    for n, value in enumerate(words):
+        builder.store(value, builder.gep(held, [I32(n)]))
+    target = builder.inttoptr(function, ir.FunctionType(I64, [I64]).as_pointer())
+    return builder.call(target, [builder.lshr(builder.ptrtoint(held, I64), I64(3))])
+
+
+@operation(_nothing)
+def gemm(builder: Any, function: Any, span: Used, *args: Any) -> None:
+    """BLAS's product: two letters, m, n, k, then A and B as a place and a stride, whether to add, and C."""
+    element = ELEMENTS[span.element]
+
+    def held(value: Any) -> Any:
+        return cgutils.alloca_once_value(builder, value)
+
+    def array(place: Any, stride: Any) -> list[Any]:
+        return [pointer(builder, place, element), held(builder.trunc(stride, I32))]
+
+    values = [
+        *(held(builder.trunc(letter, ir.IntType(8))) for letter in args[:2]),
+        *(held(builder.trunc(length, I32)) for length in args[2:5]),
+        held(element(1)),
+        *array(*args[5:7]),
+        *array(*args[7:9]),
+        held(builder.uitofp(args[9], element)),
+        *array(*args[10:12]),
+    ]
+    signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(function, signature.as_pointer()), values)
+
+
+def _spans(element: str, width: int) -> Any:
+    return operation(lambda count: Span(element, width))(lambda builder, count: count)
+
+
+_SHARED = {
+    **{
+        function.__name__: function
+        for function in (load, labels, fetch, word, store, put, add_at, prefetch, repeated, counting)
+    },
+    **{
+        function.__name__: function
+        for function in (real, keep, where, fma, invoke, gemm, least, place_of, in_range)
+    },
+    **{f"{name}_of": _function(generate) for name, generate in elementary.FUNCTIONS.items()},
+    "power": _function(elementary.power),
+    "sum_across": _across(operator.add),
+    "max_across": _across(elementary.maximum),
+    "min_across": _across(elementary.minimum),
+    "inf": math.inf,
+    "pi": math.pi,
+}
+
+NAMESPACES = {
+    element: _SHARED
+    | {"narrow": _spans(element, width), "wide": _spans(element, 4 * width)}
+    | {"NARROW": width, "WIDE": 4 * width, "SIZE": 64 // width}
+    for element, width in (("float64", 8), ("float32", 16))
+}
+"""For each type of real, the names that a kernel may use. A narrow vector is 64 bytes."""

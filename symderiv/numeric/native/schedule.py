@@ -1,0 +1,177 @@
+"""When each step of a plan runs: once, or for each block of samples.
+
+Stages alternate. An even one runs its steps whole. An odd one is a *sweep*: it takes a block of samples at a
+time through all of its steps, forward and backward, while the block is in the cache. A sum over the samples
+is left in one piece for each part of the sweep, and a `merge` step joins the pieces afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import count
+
+from symderiv.model.expr import ONE, Expr, Num
+from symderiv.numeric.contraction import NOMINAL
+from symderiv.numeric.native.elementary import FUNCTIONS
+from symderiv.numeric.plan import POSITION, REAL, Plan, Step, Use, required
+
+
+@dataclass(frozen=True)
+class Schedule:
+    plan: Plan
+    samples: Expr
+    """The dimension that is cut into blocks."""
+    leads: Mapping[Step, int]
+    """For each step of a sweep, the loop that runs over the block."""
+    stages: tuple[tuple[Step, ...], ...]
+    """A cheap step is repeated in each sweep that needs it."""
+    kept: frozenset[Step]
+    """The steps of a sweep that are kept for all the samples."""
+
+
+def is_implicit(step: Step) -> bool:
+    """Whether `step` is read or worked out where it is used, rather than having a turn of its own."""
+    return not step.args or step.kind == POSITION
+
+
+def is_hosted(step: Step) -> bool:
+    """Whether NumPy computes it for the kernel."""
+    return step.op in ("inv", "logdet") or (step.op == "call" and step.detail not in FUNCTIONS)
+
+
+def reduces(step: Step) -> bool:
+    return len(step.loops) > step.rank
+
+
+def running_loops(step: Step) -> list[int]:
+    """The loops that compute `step`. A scatter that adds up does not run along the axes that it selects."""
+    selected = step.detail if step.op == "scatter" and reduces(step) else ()
+    return [loop for loop in range(len(step.loops)) if loop not in selected]
+
+
+def schedule(plan: Plan) -> Schedule:
+    samples = _samples(plan)
+    adapter = _Adapter(samples)
+    for step in plan.steps:
+        adapter.adapt(step)
+    results = {name: adapter.made[step] for name, step in plan.results.items()}
+    names = {adapter.made[step]: name for step, name in plan.names.items() if step in adapter.made}
+    plan, leads = replace(plan, results=results, names=names), adapter.leads
+    steps = [step for step in plan.steps if not is_implicit(step)]
+    edges = [(step, use.step, _is_local(step, use, leads)) for step in steps for use in step.args]
+    edges = [edge for edge in edges if not is_implicit(edge[1])]
+    numbers = _stage_numbers(steps, edges, leads)
+    kept = {step for step in results.values() if step in leads}
+    for user, used, is_local in edges:
+        is_dear = reduces(used) or is_hosted(used)
+        if (
+            used in leads
+            and user.op != "merge"
+            and (not is_local or (is_dear and numbers[used] < numbers[user]))
+        ):
+            kept.add(used)
+    stages: list[set[Step]] = [set() for _ in range(max(numbers.values()) + 1)]
+    for step in steps:
+        stages[numbers[step]].add(step)
+    for user, used, is_local in reversed(edges):
+        for stage in stages[numbers[user] :] if is_local and used not in kept else ():
+            if user in stage:
+                stage.add(used)
+    ordered = tuple(tuple(sorted(stage, key=lambda step: step.serial)) for stage in stages)
+    return Schedule(plan, samples, leads, ordered, frozenset(kept))
+
+
+def _samples(plan: Plan) -> Expr:
+    """The first axis of an input: one that no parameter has if there is one, and with the most work on it."""
+
+    def work(dim: Expr) -> int:
+        return sum(NOMINAL ** len(step.loops) for step in steps if dim in step.loops)
+
+    steps = required(plan.results.values())
+    of_parameters = {dim for given in plan.inputs if given.is_param for dim in given.shape}
+    first = [given.shape[0] for given in plan.inputs if given.shape]
+    long = [dim for dim in first if not isinstance(dim, Num) or dim.value >= NOMINAL]
+    most = max(map(work, long), default=0)
+    return max(
+        long, key=lambda dim: (dim not in of_parameters and 4 * work(dim) > most, work(dim)), default=ONE
+    )
+
+
+def _is_local(step: Step, use: Use, leads: Mapping[Step, int]) -> bool:
+    """Whether a block of `step` needs only the same block of an argument."""
+    lead = leads.get(use.step, use.step.rank)
+    return step in leads and lead < use.step.rank and use.axes[lead] == leads[step]
+
+
+def _stage_numbers(
+    steps: list[Step], edges: list[tuple[Step, Step, bool]], leads: Mapping[Step, int]
+) -> dict[Step, int]:
+    """As few stages as possible, with each step in the last that will do, so that it is near its users."""
+    earliest = {step: int(step in leads) for step in steps}
+
+    def gap(user: Step, used: Step, is_local: bool) -> int:
+        return 0 if is_local else (user in leads) + (used in leads)
+
+    for user, used, is_local in edges:
+        earliest[user] = max(earliest[user], earliest[used] + gap(user, used, is_local))
+    last = max(earliest.values())
+    last += last % 2
+    latest = {step: last - (step in leads) for step in steps}
+    for user, used, is_local in reversed(edges):
+        latest[used] = min(latest[used], latest[user] - gap(user, used, is_local))
+    return latest
+
+
+class _Adapter:
+    """Copies a plan with the steps that a kernel needs, and chooses the lead of each."""
+
+    def __init__(self, samples: Expr) -> None:
+        self.made: dict[Step, Step] = {}
+        self.leads: dict[Step, int] = {}
+        self._samples = samples
+        self._serials = count()
+        self._reciprocals: dict[Step, Step] = {}
+
+    def adapt(self, old: Step) -> None:
+        args = [Use(self.made[use.step], use.axes) for use in old.args]
+        if old.op == "divide" and args[1].step.rank < old.rank and args[0].step.args + args[0].axes:
+            new = self._new(old, "multiply", [args[0], Use(self._reciprocal(args[1].step), args[1].axes)])
+        elif old.op == "scatter" and reduces(old) and not args[0].step.is_zero:
+            sparse = self._new(old, "scatter", [Use(self._number(0), ()), *args[1:]])
+            new = self._elementwise("add", old, [args[0], _whole(sparse)])
+        else:
+            new = self._new(old, old.op, args)
+        self.made[old] = new
+
+    def _number(self, value: int) -> Step:
+        return Step("number", (), (), 0, Fraction(value), REAL, True, next(self._serials))
+
+    def _reciprocal(self, step: Step) -> Step:
+        if step not in self._reciprocals:
+            self._reciprocals[step] = self._elementwise(
+                "divide", step, [Use(self._number(1), ()), _whole(step)]
+            )
+        return self._reciprocals[step]
+
+    def _elementwise(self, op: str, like: Step, args: list[Use]) -> Step:
+        return self._new(replace(like, loops=like.shape, detail=None), op, args)
+
+    def _new(self, like: Step, op: str, args: list[Use]) -> Step:
+        step = replace(like, op=op, args=tuple(args), serial=next(self._serials))
+        free = range(len(step.loops) - 2) if op in ("inv", "logdet") else running_loops(step)
+        options = [loop for loop in free if step.loops[loop] == self._samples != ONE]
+        if is_implicit(step) or not options:
+            return step
+        blocked = [use for use in args if self.leads.get(use.step, use.step.rank) < use.step.rank]
+        blocked.sort(key=lambda use: -use.step.rank)
+        shared = [use.axes[self.leads[use.step]] for use in blocked]
+        self.leads[step] = next(loop for loop in shared + options if loop in options)
+        if self.leads[step] < step.rank:
+            return step
+        return Step("merge", (_whole(step),), step.shape, step.rank, None, REAL, False, next(self._serials))
+
+
+def _whole(step: Step) -> Use:
+    return Use(step, tuple(range(step.rank)))

@@ -1,0 +1,112 @@
+"""How a kernel's source names its arrays, and finds their entries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from symderiv.model.expr import Expr, Num, Size
+from symderiv.numeric.naming import Names
+from symderiv.numeric.native.nests import BLOCK, Program
+from symderiv.numeric.plan import Step
+
+NEUTRAL = {"max": "-inf", "min": "inf"}
+"""What a reduction starts from, if not from 0."""
+
+
+class Position(NamedTuple):
+    """A subscript in the source."""
+
+    text: str
+    depth: int = 0
+    """How many of the loops must have begun for it to have a value."""
+    is_lanes: bool = False
+    in_block: str = ""
+    """For a sample, its number within the block."""
+
+
+@dataclass
+class Scope:
+    """The variables of a stage. It notes which arrays the stage uses."""
+
+    program: Program
+    names: Names
+    variables: dict[Step, str]
+    used: dict[Step, None]
+    sizes: dict[Step, str]
+
+    def length(self, dim: Expr) -> str:
+        assert isinstance(dim, Size | Num)
+        return self.names.of(dim.name) if isinstance(dim, Size) else str(dim.value)
+
+    def extent(self, step: Step, loop: int) -> str:
+        return "rows" if loop == self.program.schedule.leads.get(step) else self.length(step.loops[loop])
+
+    def array(self, step: Step) -> str:
+        self.used[step] = None
+        return self.variables[step]
+
+    def size(self, step: Step) -> str:
+        """The variable for the number of entries in a stored step, or in one piece of it."""
+        if step not in self.sizes:
+            self.sizes[step] = self.names.new(f"{self.array(step)}_size")
+        return self.sizes[step]
+
+    def strides(self, step: Step) -> list[list[str]]:
+        """For each axis of a stored step, the factors of its stride."""
+        storage, strides = self.program.storage[step], [list[str]() for _ in step.shape]
+        for n, axis in enumerate(storage.axes[1:], 1):
+            is_block = storage.kind == BLOCK and axis == self.program.schedule.leads[step]
+            length = "block" if is_block else self.length(step.loops[axis])
+            if storage.padded and axis == storage.axes[-1]:
+                width = "WIDE" if axis == self.program.schedule.leads.get(step) else "NARROW"
+                length = f"({length} + {width} - 1 & -{width})"
+            for slower in storage.axes[:n]:
+                strides[slower].append(length)
+        return strides
+
+    def place(self, step: Step, at: Sequence[Position], array: str = "") -> str:
+        lead = self.program.schedule.leads[step] if self.program.storage[step].kind == BLOCK else None
+        subscripts = [p.in_block if axis == lead else p.text for axis, p in enumerate(at)]
+        pairs = zip(subscripts, self.strides(step), strict=True)
+        terms = [" * ".join([f"({subscript})", *stride]) for subscript, stride in pairs if subscript != "0"]
+        return " + ".join([array or self.array(step), *terms])
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def loop_position(name: str, is_lead: bool, depth: int = 0) -> Position:
+    return Position(f"start + {name}" if is_lead else name, depth, False, name if is_lead else "")
+
+
+def loop_name(scope: Scope, dim: Expr) -> str:
+    return scope.names.new(dim.name[0].lower() if isinstance(dim, Size) and dim.name[0].isascii() else "i")
+
+
+def cleared(scope: Scope, step: Step) -> list[str]:
+    """Sets an array, or this block's rows of it, to what leaves a reduction unchanged."""
+    neutral = f"real({NEUTRAL.get(step.op, '0.0')}, single)"
+    if step in scope.program.schedule.kept:
+        axes, lead = scope.program.storage[step].axes, scope.program.schedule.leads[step]
+        letters = [loop_name(scope, dim) for dim in step.shape]
+        loops = [(letters[axis], scope.extent(step, axis)) for axis in axes]
+        place = scope.place(step, [loop_position(name, axis == lead) for axis, name in enumerate(letters)])
+    else:
+        loops = [(scope.names.new("entry"), scope.size(step))]
+        place = f"{scope.array(step)} + {loops[0][0]}"
+    letter, extent = loops.pop()
+    lines = [
+        f"for {letter} in range(0, {extent}, NARROW):",
+        f"    store({place}, {neutral}, narrow({extent} - {letter}))",
+    ]
+    return within(loops, lines)
+
+
+def within(loops: Sequence[tuple[str, str]], lines: list[str]) -> list[str]:
+    """`lines` inside a loop for each letter and extent."""
+    for letter, extent in reversed(loops):
+        lines = [f"for {letter} in range({extent}):", *indented(lines)]
+    return lines

@@ -1,0 +1,189 @@
+"""The threads that share a sweep.
+
+Which parts there are depends only on the sizes and the number of threads, so a result does not depend on
+who takes which. The caller takes parts too, and never waits for a thread that has not begun one.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from symderiv.numeric.native.cache import callback
+from symderiv.numeric.native.lanes import operation
+from symderiv.numeric.native.memory import FIELDS
+from symderiv.numeric.native.operations import invoke, pointer, word
+from symderiv.numeric.native.vectors import I64
+
+PATIENCE = 400
+"""How many times an idle thread yields before it sleeps: long enough to bridge two calls in a loop."""
+
+_BODY, _STAGES, _PARTS = map(FIELDS.index, ("body", "stages", "parts"))
+# The words that the team shares. The counters have a cache line each.
+_LEFT, _DONE, _FRAME, _STAGE, _FAILURE, _BUSY, _YIELD, _WORDS = 0, 16, 32, 33, 34, 35, 36, 48
+
+
+@operation(lambda place: types.int64)
+def _read(builder: Any, place: Any) -> Any:
+    return builder.load_atomic(pointer(builder, place, I64), "seq_cst", 8)
+
+
+@operation(lambda *kinds: types.int64)
+def _write(builder: Any, place: Any, value: Any) -> Any:
+    return builder.atomic_rmw("xchg", pointer(builder, place, I64), value, "seq_cst")
+
+
+@operation(lambda *kinds: types.int64)
+def _add(builder: Any, place: Any, amount: Any) -> Any:
+    """Gives the value from before."""
+    return builder.atomic_rmw("add", pointer(builder, place, I64), amount, "seq_cst")
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _take_parts(team: int, worker: int) -> None:
+    while _read(team + _LEFT) > 0:
+        left = _add(team + _LEFT, -1)
+        if left > 0:
+            frame = _read(team + _FRAME)
+            layout = word(frame)
+            part = word(layout + _PARTS) - left
+            failure = invoke(word(layout + _BODY), frame, _read(team + _STAGE), part, worker)
+            if failure:
+                _write(team + _FAILURE, failure)
+            _add(team + _DONE, 1)
+
+
+def _drive(frame: int) -> int:
+    """Runs every stage of a call. Gives 0, or what a stage gave instead."""
+    layout, team = word(frame), word(frame + 1)
+    parts, failure = word(layout + _PARTS), 0
+    for stage in range(word(layout + _STAGES)):
+        if team and stage % 2:
+            _write(team + _FRAME, frame)
+            _write(team + _STAGE, stage)
+            _write(team + _DONE, 0)
+            _write(team + _LEFT, parts)
+            _take_parts(team, 0)
+            while _read(team + _DONE) < parts:
+                invoke(word(team + _YIELD))
+            failure = _write(team + _FAILURE, 0)
+        else:
+            for part in range(parts if stage % 2 else 1):
+                failure = failure or invoke(word(layout + _BODY), frame, stage, part, 0)
+        if failure:
+            break
+    return failure
+
+
+def _serve(call: int) -> int:
+    team, worker, idle = word(call), word(call + 1), 0
+    while idle < PATIENCE:
+        _take_parts(team, worker)
+        invoke(word(team + _YIELD))
+        idle = 0 if _read(team + _BUSY) else idle + 1
+    return 0
+
+
+@cache
+def compiled(function: Callable[[int], int] = _drive) -> Any:
+    return callback(function, inspect.getsource(function))
+
+
+def threads() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def place_of_words(words: Any) -> int:
+    return int(words.ctypes.data) // 8
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _Team:
+    """One call at a time has the team. Another that comes meanwhile runs all its parts itself."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._words = np.zeros(_WORDS, np.int64)
+        self._place = place_of_words(self._words)
+        system = (
+            ctypes.CDLL("kernel32").SwitchToThread
+            if sys.platform == "win32"
+            else ctypes.CDLL(None).sched_yield
+        )
+        self._words[_YIELD] = ctypes.cast(system, ctypes.c_void_p).value or 0
+        self._workers: list[tuple[threading.Thread, threading.Lock]] = []
+        self._is_dismissed = False
+        atexit.register(self._dismiss)
+        if hasattr(os, "register_at_fork"):
+            release = self._lock.release
+            os.register_at_fork(before=self._dismiss, after_in_parent=release, after_in_child=release)
+
+    def run(
+        self, kernel: Callable[..., int], layout: int, arguments: tuple[Any, ...], uses_blas: bool
+    ) -> int:
+        if not self._lock.acquire(blocking=False):
+            return kernel(layout, 0, *arguments)
+        # BLAS's own threads would fight ours for the cores.
+        settings = []
+        try:
+            settings = (
+                [(library, library.get_num_threads()) for library in _blas_libraries()] if uses_blas else []
+            )
+            for library, _ in settings:
+                library.set_num_threads(1)
+            self._hire()
+            self._words[_BUSY] = 1
+            for _, alarm in self._workers:
+                if alarm.locked():
+                    alarm.release()
+            return kernel(layout, self._place, *arguments)
+        finally:
+            self._words[_BUSY] = 0
+            for library, count in settings:
+                library.set_num_threads(count)
+            self._lock.release()
+
+    def _hire(self) -> None:
+        self._is_dismissed = False
+        while len(self._workers) < threads() - 1:
+            alarm, call = threading.Lock(), np.array([self._place, len(self._workers) + 1], np.int64)
+            work = (compiled(_serve).ctypes, call, alarm)
+            thread = threading.Thread(target=self._work, args=work, name="symderiv", daemon=True)
+            thread.start()
+            self._workers.append((thread, alarm))
+
+    def _work(self, serve: Callable[[int], int], call: Any, alarm: threading.Lock) -> None:
+        place = place_of_words(call)
+        while alarm.acquire() and not self._is_dismissed:
+            serve(place)
+
+    def _dismiss(self) -> None:
+        """Ends the threads, and keeps the lock, so that a fork or the exit finds none at work."""
+        self._lock.acquire()
+        self._is_dismissed = True
+        while self._workers:
+            thread, alarm = self._workers.pop()
+            if alarm.locked():
+                alarm.release()
+            thread.join()
+
+
+TEAM = _Team()

@@ -1,0 +1,131 @@
+"""Arithmetic on LLVM vectors, written with Python's operators. No operation is reordered or fused unasked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
+
+I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+
+
+def type_suffix(kind: Any) -> str:
+    """How a vector type is spelled in the name of an LLVM intrinsic."""
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
+def intrinsic(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(get_or_insert_function(builder.module, signature, f"llvm.{name}"), args)
+
+
+@dataclass(frozen=True, eq=False)
+class Vector:
+    """Reals, integers or truths. A Python number beside one stands for a vector of that number."""
+
+    builder: Any
+    value: Any
+
+    @classmethod
+    def repeated(cls, builder: Any, scalar: Any, width: int) -> Vector:
+        empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
+        return cls(builder, builder.insert_element(empty, scalar, I32(0))).shuffled([0] * width)
+
+    @property
+    def width(self) -> int:
+        return int(self.value.type.count)
+
+    @property
+    def is_real(self) -> bool:
+        return not isinstance(self.value.type.element, ir.IntType)
+
+    @property
+    def is_double(self) -> bool:
+        return isinstance(self.value.type.element, ir.DoubleType)
+
+    def like(self, other: Vector | float) -> Vector:
+        if isinstance(other, Vector):
+            return other
+        kind = self.value.type
+        return Vector(self.builder, ir.Constant(kind, [float(other) if self.is_real else other] * kind.count))
+
+    def _apply(self, for_reals: str, for_integers: str, *others: Vector | float) -> Vector:
+        method = getattr(self.builder, for_reals if self.is_real else for_integers)
+        return Vector(self.builder, method(self.value, *(self.like(other).value for other in others)))
+
+    def __add__(self, other: Vector | float) -> Vector:
+        return self._apply("fadd", "add", other)
+
+    def __sub__(self, other: Vector | float) -> Vector:
+        return self._apply("fsub", "sub", other)
+
+    def __rsub__(self, other: float) -> Vector:
+        return self.like(other) - self
+
+    def __mul__(self, other: Vector | float) -> Vector:
+        return self._apply("fmul", "mul", other)
+
+    def __truediv__(self, other: Vector | float) -> Vector:
+        return self._apply("fdiv", "sdiv", other)
+
+    def __rtruediv__(self, other: float) -> Vector:
+        return self.like(other) / self
+
+    def __neg__(self) -> Vector:
+        return self._apply("fneg", "neg")
+
+    def __and__(self, other: Vector | int) -> Vector:
+        return self._apply("", "and_", other)
+
+    def __or__(self, other: Vector | int) -> Vector:
+        return self._apply("", "or_", other)
+
+    def __invert__(self) -> Vector:
+        return self._apply("", "xor", 1)
+
+    def __lshift__(self, count: int) -> Vector:
+        return self._apply("", "shl", count)
+
+    def __rshift__(self, count: int) -> Vector:
+        return self._apply("", "ashr", count)
+
+    def compare(self, op: str, other: Vector | float) -> Vector:
+        """As in NumPy, only `!=` holds for a nan."""
+        builder = self.builder
+        for_reals = builder.fcmp_unordered if op == "!=" else builder.fcmp_ordered
+        method = for_reals if self.is_real else builder.icmp_signed
+        return Vector(builder, method(op, self.value, self.like(other).value))
+
+    def __lt__(self, other: Vector | float) -> Vector:
+        return self.compare("<", other)
+
+    def __gt__(self, other: Vector | float) -> Vector:
+        return self.compare(">", other)
+
+    def where(self, test: Vector, instead: Vector | float) -> Vector:
+        """This, but `instead` where `test` holds."""
+        return Vector(self.builder, self.builder.select(test.value, self.like(instead).value, self.value))
+
+    def call(self, name: str, *others: Vector | float) -> Vector:
+        """An LLVM intrinsic such as `fabs`, `sqrt` or `copysign`."""
+        args, kind = [self.value, *(self.like(other).value for other in others)], self.value.type
+        return Vector(self.builder, intrinsic(self.builder, f"{name}.{type_suffix(kind)}", kind, args))
+
+    def fma(self, factor: Vector | float, addend: Vector | float) -> Vector:
+        return self.call("fmuladd", factor, addend)
+
+    def converted(self, how: str, element: Any) -> Vector:
+        """By `bitcast`, `sitofp`, `uitofp` and the like."""
+        return Vector(
+            self.builder, getattr(self.builder, how)(self.value, ir.VectorType(element, self.width))
+        )
+
+    def shuffled(self, order: Sequence[int]) -> Vector:
+        choice = ir.Constant(ir.VectorType(I32, len(order)), list(order))
+        return Vector(self.builder, self.builder.shuffle_vector(self.value, self.value, choice))
+
+    def lane(self, n: Any) -> Any:
+        return self.builder.extract_element(self.value, I32(n) if isinstance(n, int) else n)
