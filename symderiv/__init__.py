@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from symderiv.model.loading import example as example
     from symderiv.model.loading import load as load
     from symderiv.model.reader import parse as parse
+    from symderiv.model.sympy_reader import from_sympy as from_sympy
     from symderiv.numeric.checking import check_gradient as check_gradient
     from symderiv.numeric.compiled import lambdify as lambdify
 
@@ -28,6 +29,7 @@ _HOMES = {
     "derive": "documents.derivation",
     "document": "documents.derivation",
     "example": "model.loading",
+    "from_sympy": "model.sympy_reader",
     "lambdify": "numeric.compiled",
     "load": "model.loading",
     "parse": "model.reader",

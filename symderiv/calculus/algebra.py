@@ -119,8 +119,8 @@ class Algebra:
             case Div(top, bottom):
                 return self.product(self._factor(top, 1), self._factor(bottom, -1))
             case Pow(base, exponent):
-                value = P.constant_value(self.normal(exponent))
-                return self._symbolic_power(expr) if value is None else self._factor(base, value)
+                fixed = P.constant_value(self.normal(exponent))
+                return self._symbolic_power(expr) if fixed is None else self._factor(base, fixed)
             case Call("sqrt", (arg,)):
                 return self._factor(arg, _HALF)
             case Call():
@@ -372,7 +372,9 @@ def picks(delta: Delta, indices: tuple[Index, ...]) -> tuple[Index, Expr] | None
 
 
 def _is_small(number: Fraction, exponent: Exponent) -> bool:
-    return (number.numerator.bit_length() + number.denominator.bit_length() - 2) * abs(exponent) < _MAX_BITS
+    return (number.numerator.bit_length() + number.denominator.bit_length() - 2) * abs(
+        Fraction(exponent)
+    ) < _MAX_BITS
 
 
 def _perfect_power(number: int, degree: int) -> tuple[int, int]:

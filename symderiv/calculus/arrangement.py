@@ -12,7 +12,7 @@ from symderiv.calculus.algebra import Atom
 from symderiv.calculus.cost import cost
 from symderiv.calculus.expansion import Expansion
 from symderiv.calculus.polynomials import UNIT, Exponent, Monomial, Poly
-from symderiv.calculus.products import negated, positives_first, product
+from symderiv.calculus.products import is_sum_of_products, negated, positives_first, product
 from symderiv.model.expr import (
     ONE,
     ZERO,
@@ -94,8 +94,7 @@ class Arranger:
             yield from self._merged_sums(poly)
             yield from self._factored(poly)
         yield flat
-        if not shared:
-            yield from self._over_one_denominator(poly)
+        yield from self._over_one_denominator(poly)
 
     def _over_one_denominator(self, poly: Poly) -> Iterator[Expr]:
         atoms = self.algebra.atoms
@@ -153,6 +152,8 @@ class Arranger:
             ]
             body = self.arranged(P.plus(*bodies))
             signless = body.arg if isinstance(body, Neg) else body
+            if is_sum_of_products(signless):
+                continue
             merged: Expr = Over("sum", fresh(shape, outer), signless)
             rest = self._search({m: c for m, c in poly.items() if m not in members})
             yield positives_first([Neg(merged) if signless != body else merged, rest])
@@ -197,7 +198,7 @@ class Arranger:
             elif abs(exponent) == _HALF:
                 roots[exponent < 0].append(tree)
             else:
-                sides[exponent < 0].append(_raised(tree, abs(exponent)))
+                sides[exponent < 0].append(_raised(tree, max(exponent, -exponent)))
         for side, radicands in zip(sides, roots, strict=True):
             if radicands:
                 side.append(Call("sqrt", (mul(*self._ordered(radicands)),)))

@@ -22,6 +22,9 @@ OPERATION = 10
 """The cost of one operator or call. Smaller amounts settle ties."""
 
 _STACKED = 6
+"""For a fraction within a fraction."""
+_OUTGROWN = 10
+"""In operations: for a bracket under a sum that code would have to build as a new, larger array."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -34,7 +37,7 @@ def cost(expr: Expr) -> int:
             return OPERATION * ((value < 0) + (value.denominator != 1 and not text))
         case Add(terms):
             signless = [terms[0], *(t.arg if isinstance(t, Neg) else t for t in terms[1:])]
-            return OPERATION * (len(terms) - 1) + sum(map(cost, signless))
+            return OPERATION * (len(terms) - 1) + sum(map(cost, signless)) + isinstance(terms[0], Neg)
         case Mul(parts) | Logic("and" | "or", parts):
             return (
                 OPERATION * (len(parts) - 1)
@@ -46,9 +49,9 @@ def cost(expr: Expr) -> int:
         case Transpose(arg):
             return 1 + cost(arg)
         case Over("sum" | "mean", indices, body):
-            parts = factors(body)
-            misplaced = sum(part.free.isdisjoint(indices) for part in parts) + isinstance(body, Neg)
-            return OPERATION * (1 + 2 * any(map(_outgrows, parts))) + cost(body) + misplaced
+            inside = factors(body)
+            misplaced = sum(part.free.isdisjoint(indices) for part in inside) + isinstance(body, Neg)
+            return OPERATION * (1 + _OUTGROWN * any(map(_outgrows, inside))) + cost(body) + misplaced
     return OPERATION * bool(expr.children) + sum(map(cost, expr.children))
 
 
@@ -64,7 +67,8 @@ def _has_bar(expr: Expr) -> bool:
 
 
 def _outgrows(expr: Expr) -> bool:
-    """Whether a bracket under a sum has three or more indices, and more than any array in it."""
+    """Whether a bracket of products has three or more indices, and more than any array in it."""
     if not isinstance(expr, Add) or len(expr.free) < 3:
         return False
-    return not any(part.free >= expr.free for term in expr.terms for part in factors(term))
+    parts = [part for term in expr.terms for part in factors(term) if part.free]
+    return len(parts) > len(expr.terms) and not any(part.free >= expr.free for part in parts)

@@ -67,7 +67,7 @@ class _Sweep:
         return terms
 
     def compressed(self, terms: list[Expr], indices: tuple[Index, ...]) -> list[Expr]:
-        """The same sum, with a name for each contraction, and terms merged where that builds nothing larger."""
+        """The same sum, with each contraction named, and terms merged where that builds nothing larger."""
         algebra = self.algebra
         algebra.work = _UNLIMITED
 

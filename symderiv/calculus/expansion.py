@@ -8,7 +8,7 @@ from fractions import Fraction
 from symderiv.calculus import polynomials as P
 from symderiv.calculus.algebra import Algebra, picks
 from symderiv.calculus.polynomials import UNIT, Exponent, Monomial, Poly
-from symderiv.model.expr import ZERO, Call, Compare, Delta, Expr, Index, Neg
+from symderiv.model.expr import ZERO, Add, Call, Compare, Delta, Expr, Index, Logic, Mul, Neg, Ref, Where
 from symderiv.model.indices import in_order
 
 Rule = Callable[[int, Exponent], Poly | None]
@@ -54,6 +54,12 @@ class Expansion:
             if all(c < 0 for c in algebra.normal(arg).values()) and algebra.normal(arg):
                 mirrored = algebra.normal(Call("sigmoid", (algebra.tree(algebra.normal(Neg(arg))),)))
                 return self._multiplied(P.minus(P.constant(1), mirrored), exponent) or unchanged
+        match atom.tree:
+            case Logic("not", (Delta() as delta,)) if exponent > 0:
+                return P.minus(P.constant(1), algebra.normal(delta))
+            case Where(test, then, otherwise) if exponent == 1 and otherwise == ZERO and not test.names:
+                if _is_polynomial(then):  # and so defined where it is not taken
+                    return algebra.normal(Mul((test, then)))
         if atom.kind not in ("group", "sum") or exponent.denominator != 1:
             return unchanged
         inner = self.expanded(atom.inner)
@@ -76,7 +82,7 @@ class Expansion:
         return result
 
     def _absorbed(self, monomial: Monomial, coefficient: Fraction) -> Poly:
-        """A term without the factors that a kink makes redundant, as in `relu(u) * (u > 0)`."""
+        """A term without the factors that cancel across a kink, as in `relu(u) * (u > 0)`."""
         algebra = self.algebra
         for number, exponent in monomial:
             slope: Expr
@@ -86,6 +92,15 @@ class Expansion:
                 case Call("max" | "min" as name, args) if ZERO in args:
                     op = (">" if name == "max" else "<") + "=" * (args[1] == ZERO)
                     slope, value = Compare(op, args[args[0] == ZERO], ZERO), P.single(number)
+                case Where(test, then, otherwise) if (
+                    otherwise == ZERO and exponent == 1 and algebra.normal(then)
+                ):
+                    below = (pair for pair in P.common(algebra.normal(then)) if pair[1] < 0)
+                    if moved := tuple((a, -e) for a, e in below if P.exponent_of(monomial, a) >= -e):
+                        inside = Where(test, algebra.tree(P.scaled(algebra.normal(then), 1, moved)), ZERO)
+                        rest = P.joined(P.without(monomial, number), P.raised(moved, -1))
+                        return self.expanded(P.scaled(algebra.normal(inside), coefficient, rest))
+                    continue
                 case Call("abs", (arg,)):
                     slope, value = Call("sign", (arg,)), algebra.normal(arg)
                 case _:
@@ -107,7 +122,7 @@ class Expansion:
         return self._cancelled(P.scaled(numerator, 1, denominator), whole=True)
 
     def _cancelled(self, poly: Poly, whole: bool = False) -> Poly:
-        """`poly` with a group cancelled from the terms that it divides; with `whole`, only from all at once."""
+        """`poly` with a group cancelled from the terms that it divides; with `whole`, only from all."""
         for group, depth in self._denominator(poly) if len(poly) > 1 else ():
             divisor = self.expanded(self.algebra.atoms[group].inner)
             own = set(P.atoms_of(divisor))
@@ -155,7 +170,14 @@ class Expansion:
                 P.single(*pair) if value is None else algebra.power(value, 1)
                 for pair, value in zip(monomial, values, strict=True)
             ]
-            terms.append(algebra.product(P.constant(coefficient), *factors))
+            # A value that divides by one of the term's conditions is 0 where that fails, as the term was.
+            tests = [
+                atom
+                for (atom, exponent), value in zip(monomial, values, strict=True)
+                if value is None and exponent > 0 and algebra.atoms[atom].kind == "indicator"
+            ]
+            for new, c in algebra.product(P.constant(coefficient), *factors).items():
+                terms.append({tuple((a, e) for a, e in new if e > 0 or a not in tests): c})
         return P.plus(*terms)
 
     def _rewritten_power(self, number: int, exponent: Exponent, rule: Rule) -> Poly | None:
@@ -175,3 +197,7 @@ class Expansion:
                 rest = P.scaled(algebra.power(value, 1), 1, P.joined(body, P.raised(factors, -1)))
                 return algebra.power(algebra.summed(others, rest), exponent)
         return None
+
+
+def _is_polynomial(expr: Expr) -> bool:
+    return all(isinstance(part, Add | Mul | Neg | Ref) for part in expr.walk() if part.children)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 from symderiv.calculus import polynomials as P
 from symderiv.calculus.expansion import Expansion
 from symderiv.calculus.folding import Relation, all_atoms
-from symderiv.calculus.polynomials import Exponent, Poly
+from symderiv.calculus.polynomials import Exponent, Monomial, Poly
 from symderiv.calculus.steps import Reason
 from symderiv.model.expr import ONE, Call, Compare, Expr, Index, Logic, Num, Over, Pow, Ref, num
-from symderiv.model.formulas import spelled_out
+from symderiv.model.formulas import partial, spelled_out
 from symderiv.model.indices import in_order, replace_refs
 from symderiv.model.structure import Assumption, Definition
 
@@ -32,13 +31,10 @@ class Facts:
         self._definitions = {d.name: (order, d) for order, d in enumerate(definitions)}
         self._sums: dict[int, Poly | None] = {}
         self._equations: list[Relation] = []
-        self._symmetric: dict[str, Assumption] = {}
         self._positive: dict[str, Assumption] = {}
         for written, lowered in assumptions:
             if lowered.kind == "holds":
                 self._note(lowered.subject, written)
-            else:
-                self._symmetric.update(dict.fromkeys(lowered.subject.names, written))
 
     def _note(self, condition: Expr, written: Assumption) -> None:
         match condition:
@@ -58,13 +54,34 @@ class Facts:
     def equations(self, expr: Expr) -> list[Relation]:
         return [relation for relation in self._equations if relation.right.names <= expr.names]
 
-    def properties(self, expr: Expr) -> Iterator[tuple[str, Expr, Reason, Assumption]]:
-        """`expr` rewritten by one variable's symmetry or sign: the rule, the result, and why."""
-        for name in sorted(expr.names):
-            if name in self._symmetric and (changed := _oriented(expr, name, frozenset())) != expr:
-                yield "symmetry", changed, (Ref(name), " is symmetric"), self._symmetric[name]
-            if name in self._positive and (changed := _unsigned(expr, name)) != expr:
-                yield "assumption", changed, ("since ", self._positive[name].subject), self._positive[name]
+    def signs(self, expr: Expr) -> Iterator[tuple[Expr, Assumption]]:
+        """`expr` rewritten by one variable's being positive."""
+        for name in sorted(expr.names & self._positive.keys()):
+            if (changed := _unsigned(expr, name)) != expr:
+                yield changed, self._positive[name]
+
+    def exclusions(self, poly: Poly) -> Poly:
+        """`poly` without the terms in which some conditions rule out another, as they may after clipping."""
+        return {monomial: c for monomial, c in poly.items() if not self._is_impossible(monomial)}
+
+    def _is_impossible(self, monomial: Monomial) -> bool:
+        algebra = self.algebra
+        tests = [atom for atom, _ in monomial if isinstance(algebra.atoms[atom].tree, Compare)]
+        holding = [P.single(atom) for atom in tests]
+
+        def resolved(expr: Expr, depth: int = _MAX_UNFOLDINGS) -> Expr:
+            if isinstance(expr, Ref) and expr.name in self._definitions and depth:
+                body = self._definitions[expr.name][1].at(expr.subs)
+                taken = resolved(body, depth - 1) if body.size <= _MAX_SIZE else body
+                return expr if taken == body else taken
+            for place, arg in enumerate(expr.args) if isinstance(expr, Call) else ():
+                assert isinstance(expr, Call)
+                if (slope := partial(expr, place)) and isinstance(slope, Compare):
+                    if algebra.normal(slope) in holding:
+                        return resolved(arg, depth)
+            return expr.map(lambda child: resolved(child, depth))
+
+        return len(tests) > 1 and any(not algebra.normal(resolved(algebra.atoms[a].tree)) for a in tests)
 
     def sums(self, poly: Poly) -> Iterator[tuple[Poly, Reason]]:
         """`poly` with one sum replaced by its value, as when probabilities sum to 1 or deviations to 0."""
@@ -117,24 +134,6 @@ def _softmax_spelled_out(expr: Expr) -> Expr:
     return (
         (spelled_out(expr) or expr) if isinstance(expr, Over) and expr.name in ("softmax", "norm") else expr
     )
-
-
-def _oriented(expr: Expr, name: str, bound: frozenset[Index]) -> Expr:
-    """`expr` with the subscripts of a symmetric matrix and its inverse in one order: summed ones last."""
-
-    def ordered(subs: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        return subs[:-2] + tuple(sorted(subs[-2:], key=lambda sub: (sub in bound, repr(sub))))
-
-    match expr:
-        case Ref(own, subs) if own == name:
-            return Ref(name, ordered(subs))
-        case Over("inv" | "logdet", indices, Ref(own, subs), at) if own == name and set(subs[-2:]) == {
-            *indices
-        }:
-            return replace(expr, body=Ref(name, subs[:-2] + indices), at=ordered(at))
-        case Over():
-            bound = bound.union(expr.indices)
-    return expr.map(lambda child: _oriented(child, name, bound))
 
 
 def _unsigned(expr: Expr, name: str) -> Expr:

@@ -14,14 +14,16 @@ from symderiv.calculus.algebra import Algebra
 from symderiv.calculus.expansion import Expansion, Rule
 from symderiv.calculus.polynomials import Exponent, Poly
 from symderiv.calculus.steps import Reason
-from symderiv.model.expr import Delta, Expr, Index, Over, Ref
-from symderiv.model.indices import canonical, substitute
+from symderiv.model.expr import Add, Call, Delta, Div, Expr, Index, Over, Ref, neg
+from symderiv.model.formulas import spelled_out
+from symderiv.model.indices import canonical, fresh, in_order, substitute
 from symderiv.model.structure import Assumption
 
 _MAX_MATCHES = 64
+_MAX_BUILT_IN = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Relation:
     """`left == right`, for all values of `indices`."""
 
@@ -40,6 +42,27 @@ class _Solution:
     degree: Exponent
     value: Poly
     divisors: set[Expr]
+    is_difference: bool
+    """Recovering a value as the difference of others reads badly and loses digits, unless they cancel."""
+
+
+def built_in_relations(expr: Expr) -> list[Relation]:
+    """The sigmoids and softmaxes that the denominators of `expr` may spell out."""
+    calls: dict[Call | Over, None] = {}
+    for part in (
+        part for quotient in expr.walk() if isinstance(quotient, Div) for part in quotient.bottom.walk()
+    ):
+        match part:
+            case Over("sum", (index,), Call("exp", (Ref(_, subs) as entry,)), _, None) if index in subs:
+                calls[Over("softmax", (index,), entry, fresh((index.dim,), part.free))] = None
+            case Add((_, _) as terms):
+                for term in (term for term in terms if isinstance(term, Call) and term.name == "exp"):
+                    calls.update({Call("sigmoid", (arg,)): None for arg in (neg(term.args[0]), term.args[0])})
+    return [
+        Relation(in_order(call), call, meaning, "fold", (f"by the definition of {call.name}",))
+        for call in islice(calls, _MAX_BUILT_IN)
+        if (meaning := spelled_out(call))
+    ]
 
 
 def all_atoms(algebra: Algebra, poly: Poly) -> list[int]:
@@ -56,7 +79,7 @@ def _denominators(algebra: Algebra, poly: Poly) -> set[Expr]:
     atoms = algebra.atoms
     inside = [atoms[a].inner for a in all_atoms(algebra, poly) if atoms[a].kind in ("group", "sum")]
     below = {a for part in [poly, *inside] for monomial in part for a, exponent in monomial if exponent < 0}
-    return {canonical(atoms[a].tree)[1] for a in below if atoms[a].tree.names}
+    return {canonical(atoms[a].tree)[1] for a in below if atoms[a].tree.names or atoms[a].tree.free}
 
 
 def _family(algebra: Algebra, atom: int) -> frozenset[str]:
@@ -92,6 +115,9 @@ class Folding:
             folded = self.expansion.rewritten(
                 folded, rule
             )  # the first round may have freed powers from groups
+            if any(solution.is_difference for solution in used):
+                if not algebra.tree(folded).names <= algebra.tree(poly).names | relation.left.names:
+                    continue
             # A solution that fails somewhere must not leave the result with a new way to fail.
             known = _denominators(algebra, poly) | _denominators(algebra, right)
             if (
@@ -166,9 +192,12 @@ class Folding:
         if len(by_degree) != 2 or is_hidden(equation):
             return None
         low, high = sorted(by_degree)
+        is_difference = len(by_degree[low]) > 1 and len(P.atoms_of(by_degree[low])) > 1
+        if is_difference and not isinstance(algebra.atoms[atom].tree, Ref):
+            return None
         inverse = algebra.power(by_degree[high], -1)
         value = algebra.product(P.constant(-1), algebra.power(by_degree[low], 1), inverse)
-        return _Solution(high - low, value, _denominators(algebra, inverse))
+        return _Solution(high - low, value, _denominators(algebra, inverse), is_difference)
 
 
 def _positions(expr: Expr) -> list[Expr]:

@@ -47,7 +47,7 @@ def forward(
         elif definition.name in varying:
             slope = Differentiation(varying, leaf, entry.free).of(definition.body)
             trail.to("chain rule", simplifier.tidied(collapsed(slope)), ("chain rule",))
-            trail.substitute(fill, by_cases=False)
+            trail.substitute(fill, ("substitute",), by_cases=False)
             chain = trail.chain
         else:
             trail.to("unused", ZERO, (Ref(definition.name), " does not depend on ", Ref(by)))

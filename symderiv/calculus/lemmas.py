@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from symderiv.calculus.cost import cost
-from symderiv.calculus.deltas import collapsed
 from symderiv.calculus.local import local_chains
-from symderiv.calculus.rules import Differentiation
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Lemma, Step
 from symderiv.model.expr import Call, Derivative, Expr, Over, Ref
@@ -32,7 +29,12 @@ def lemmas(program: Model, varying: frozenset[str]) -> Iterator[Lemma]:
 
 
 def _lemma(program: Model, use: Call | Over) -> Lemma:
-    name = next((letter for letter in "uvxz" if letter not in program.taken), unused_name("u", program.taken))
+    taken = (
+        program.taken
+        | program.letters.stems
+        | {n for names in program.letters.preferred.values() for n in names}
+    )
+    name = next((letter for letter in "uvxzsra" if letter not in taken), unused_name("u", taken))
     letters = replace(program.letters, reserved=program.taken | {name})
     shape = dims(use.indices[:1]) if isinstance(use, Over) else ()
     picked = letters.pick(shape * 3)
@@ -53,17 +55,9 @@ def _lemma(program: Model, use: Call | Over) -> Lemma:
         )
 
     def restated(step: Step) -> Step:
-        reason = (f"by the definition of {use.name}",) if step.rule == "fold" else step.reason
+        reason = (f"by the definition of {use.name}",) if Ref(_VALUE) in step.reason else step.reason
         return replace(step, before=by_its_name(step.before), after=by_its_name(step.after), reason=reason)
 
     worked = local_chains(simplifier, Derivative(Ref(_VALUE, own), entry), meaning, explain=True)
-    *cases, last = (Chain(tuple(map(restated, chain.steps))) for chain in worked)
-    # The record may state the result through another function, as softplus's through the sigmoid.
-    recorded = simplifier.tidied(collapsed(Differentiation.by(entry).of(call)))
-    if cost(recorded) < cost(last.result):
-        others = [
-            part.name for part in recorded.walk() if isinstance(part, Call | Over) and spelled_out(part)
-        ]
-        closing = Step("fold", last.result, recorded, (f"by the definition of {others[0]}",))
-        last = Chain((*last.steps, closing))
-    return Lemma(use.name, Input(name, shape), call, letters.spell(meaning), (*cases, last))
+    chains = tuple(Chain(tuple(map(restated, chain.steps))) for chain in worked)
+    return Lemma(use.name, Input(name, shape), call, letters.spell(meaning), chains)

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.deltas import collapsed, settled
+from symderiv.calculus.facts import unfolded
 from symderiv.calculus.rules import Differentiation, jacobian_entry, quotient_rule
 from symderiv.calculus.simplifier import Simplifier
-from symderiv.calculus.steps import Chain, Reason
+from symderiv.calculus.steps import Chain, Reason, Step
 from symderiv.calculus.trail import Trail, diagonal
 from symderiv.model.expr import ZERO, Delta, Derivative, Div, Expr, Index, Logic, Over, Ref
-from symderiv.model.indices import substitute
+from symderiv.model.indices import dims, substitute
+from symderiv.model.structure import Definition
 
 _SHOWN_WHOLE = 14 * OPERATION
+_SPOKEN = {
+    "sqrt": "the square root",
+    "abs": "the absolute value",
+    "inv": "the inverse",
+    "logdet": "the log-determinant",
+    "log": "the logarithm",
+    "exp": "the exponential",
+    "norm": "the norm",
+}
 
 
 def local_chains(simplifier: Simplifier, subject: Derivative, body: Expr, explain: bool) -> list[Chain]:
     """Chains of which the last gives `subject`, the derivative of a definition whose right side is `body`.
 
-    With `explain`, any cases come first, and a softmax inside `body` is differentiated as a step by itself.
+    With `explain`, any cases come first, and a softmax or an inverse in `body` gets a step by itself.
     """
     by = subject.by
     assert isinstance(by, Ref)
@@ -30,9 +42,11 @@ def local_chains(simplifier: Simplifier, subject: Derivative, body: Expr, explai
     is_call = isinstance(body, Over) and bool(body.at)
     rules = Differentiation.by(by, postpone=explain and not is_call)
     slope = simplifier.tidied(collapsed(rules.of(body)))
-    trail.to("differentiate", slope, named(rules.rules, body, by))
-    if any(isinstance(part, Derivative) for part in slope.walk()):
-        trail.substitute(_with_jacobians, by_cases=True)
+    trail.to("differentiate", slope, _named(rules.rules) or _plain_reason(body, by, slope))
+    if postponed := [
+        p.body.name for p in slope.walk() if isinstance(p, Derivative) and isinstance(p.body, Over)
+    ]:
+        trail.substitute(_with_jacobians, _named(dict.fromkeys(postponed)), by_cases=True)
     else:
         trail.simplify()
     return [trail.chain]
@@ -56,7 +70,7 @@ def _quotient(simplifier: Simplifier, subject: Derivative, body: Div) -> list[Ch
         trail = Trail(simplifier, own, given)
         trail.to("differentiate", value, ("quotient rule",))
         trail.simplify()
-        return trail.chain
+        return _with_pattern_shown(trail.chain, subject, body)
 
     whole = chain(subject, slope)
     delta = diagonal(slope)
@@ -72,22 +86,44 @@ def _quotient(simplifier: Simplifier, subject: Derivative, body: Div) -> list[Ch
     return [on, off, both.chain]
 
 
-def named(rules: Iterable[str], body: Expr, by: Ref) -> Reason:
-    """The rules that a differentiation used, as a reason."""
+def _with_pattern_shown(chain: Chain, subject: Derivative, body: Div) -> Chain:
+    """`chain` with a line before a last folding step, in which the quotient can be seen in the result."""
+    *earlier, last = chain.steps
+    value = subject.body
+    if not isinstance(value, Ref) or Ref(value.name) not in last.reason:
+        return chain
+    indices = tuple(sub for sub in dict.fromkeys(value.subs) if isinstance(sub, Index))
+    if indices != value.subs:
+        return chain
+    pattern = unfolded(last.after, Definition(value.name, indices, body, dims(indices)))
+    if (
+        cost(pattern) > _SHOWN_WHOLE
+        or sum(isinstance(p, Ref) and p.name == value.name for p in last.after.walk()) < 2
+    ):
+        return chain
+    before = earlier.pop().before if earlier[-1].rule == "simplify" else last.before
+    split = Step("simplify", before, pattern, ("split the fraction",), last.given)
+    return Chain((*earlier, split, replace(last, before=pattern)))
+
+
+def _named(rules: Iterable[str]) -> Reason:
+    """The rules and the functions that a differentiation used, as a reason."""
     laws = [rule for rule in rules if " " in rule]
-    functions = [rule for rule in rules if " " not in rule]
+    functions = [_SPOKEN.get(rule, rule) for rule in rules if " " not in rule]
     if functions:
         listed = ", ".join(functions[:-1]) + " and " * (len(functions) > 1) + functions[-1]
         laws.append(f"derivative{'s' * (len(functions) > 1)} of {listed}")
-    if laws:
-        return (", ".join(laws),)
-    summed = [
+    return (", ".join(laws),) if laws else ()
+
+
+def _plain_reason(body: Expr, by: Ref, slope: Expr) -> Reason:
+    if by.name in slope.names:
+        return ("term by term",)
+    sums = [
         p for p in body.walk() if isinstance(p, Over) and by.name in p.names and p.name in ("sum", "mean")
     ]
     return (
-        ("only one term of the sum has ", by)
-        if summed and by.subs and _once(summed, by)
-        else ("linear in ", by)
+        ("only one term of the sum has ", by) if sums and by.subs and _once(sums, by) else ("linear in ", by)
     )
 
 

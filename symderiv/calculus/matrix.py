@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from symderiv.calculus.cost import cost
-from symderiv.calculus.products import fraction_parts
+from symderiv.calculus.deltas import by_pattern
+from symderiv.calculus.products import fraction_parts, is_sum_of_products, positives_first
 from symderiv.model.expr import (
     ONE,
+    Add,
     ArrayCall,
     Delta,
     Div,
+    Entry,
     Expr,
     Index,
     MatMul,
     Mul,
     Neg,
+    NewAxis,
     Over,
     Ref,
+    Slice,
     Transpose,
+    add,
     div,
     mul,
     neg,
@@ -45,12 +52,19 @@ def array_form(expr: Expr, axes: Axes) -> Expr | None:
 
 def _broadcast(expr: Expr, axes: Axes) -> Expr:
     """An array that NumPy's rules stretch to `axes`."""
+    if len(axes) == 2 and expr.free == {axes[0]}:
+        column = _exact(expr, axes[:1])
+        if isinstance(column, ArrayCall) and column.axes == (1,):
+            return replace(column, keepdims=True)
+        return Entry(column, (Slice(), NewAxis()))
     return _exact(expr, axes[len(axes) - len(expr.free) :])
 
 
 def _exact(expr: Expr, axes: Axes) -> Expr:
     if expr.free != frozenset(axes):
         raise _NoForm
+    if len(axes) == 2 and not isinstance(expr, Ref) and _lies_across(expr, axes):
+        return Transpose(_exact(expr, axes[::-1]))
     match expr:
         case Ref(name, subs):
             if not axes or subs == axes:
@@ -67,6 +81,8 @@ def _exact(expr: Expr, axes: Axes) -> Expr:
         case Mul() | Div() | Neg():
             negative, factors = _factors(expr)
             return neg(_product(factors, axes)) if negative else _product(factors, axes)
+        case Over("sum" | "mean", _, Add(terms), _, None) if is_sum_of_products(expr.body):
+            return add(*(_broadcast(replace(expr, body=term), axes) for term in terms))
         case Over("sum" | "mean", _, _, _, None):
             return _first(
                 lambda: _contraction(expr, axes), lambda: _along(expr, axes), lambda: _nested(expr, axes)
@@ -74,6 +90,12 @@ def _exact(expr: Expr, axes: Axes) -> Expr:
         case Over():
             return _along(expr, axes)
     return expr.map(lambda child: _broadcast(child, axes))
+
+
+def _lies_across(expr: Expr, axes: Axes) -> bool:
+    """Whether `expr` is element-wise in matrices that all have `axes` the other way round."""
+    layouts = {part.subs for part in expr.walk() if isinstance(part, Ref) and len(part.free) == 2}
+    return layouts == {axes[::-1]} and not any(isinstance(part, Over) for part in expr.walk())
 
 
 def _first(*attempts: Callable[[], Expr]) -> Expr:
@@ -122,6 +144,9 @@ def _product(factors: list[Factor], axes: Axes) -> Expr:
     if deltas and len(arrays) > 1:
         rest = substitute(_joined(f for f in arrays if f not in deltas), {column: row})
         return _with_scalars(factors, ArrayCall("diag", (_exact(rest, (row,)),)))
+    if (having(row) or having(column)) and len(cases := by_pattern(_joined(factors))) > 1:
+        terms = (mul(*pattern, part) for pattern, part in cases.items())
+        return positives_first(_broadcast(term, axes) for term in terms)
     if not having(row):
         return _with_scalars(factors, element_wise())
     left = _exact(_joined(having(row)), (row,))

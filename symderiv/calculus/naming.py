@@ -2,80 +2,125 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 from symderiv.calculus.products import fraction_parts
 from symderiv.model.expr import Add, Div, Expr, Index, Mul, Neg, Over, Ref, Where, div, mul, neg
-from symderiv.model.functions import ARRAY_FUNCTIONS
 from symderiv.model.indices import canonical, dims, subscripts
 from symderiv.model.structure import Definition, Model
 
 _LONG = 40
+_FEW = 3
 _LETTERS = "zusvraqhgm"
 
 
 def with_named_parts(program: Model, wrt: tuple[str, ...]) -> Model:
     """`program` with a definition for each product of arrays inside a function, and the like."""
-    return _Namer(program, wrt).run()
+    named = _Namer(program, wrt, many=False).run()
+    return (
+        _Namer(program, wrt, many=True).run()
+        if len(named.definitions) > len(program.definitions) + _FEW
+        else named
+    )
 
 
 class _Namer:
-    def __init__(self, program: Model, wrt: tuple[str, ...]) -> None:
+    def __init__(self, program: Model, wrt: tuple[str, ...], many: bool) -> None:
         self.program = program
         self.varying = set(program.depending_on(wrt))
+        self.copies: Counter[Expr] = Counter()
         self.definitions: list[Definition] = []
         self.named: dict[Expr, tuple[str, list[int]]] = {}
         letters = {letter for letters in program.letters.preferred.values() for letter in letters}
         letters |= {p.name for d in program.definitions for p in d.body.walk() if isinstance(p, Index)}
         self.taken = {name.lower() for name in program.taken | letters}
-        self.names = self._names()
+        self.many = many
 
-    def _names(self) -> Iterator[str]:
-        unused = [letter for letter in _LETTERS if letter not in self.taken]
-        yield from unused[:4]
-        yield from (name for n in count(1) if (name := f"{(unused or ['z'])[0]}_{n}") not in self.taken)
+    def _new_name(self, rank: int) -> str:
+        """A free letter; among many names, a letter with the name or number of the definition it serves."""
+        letters = [letter for letter in _LETTERS if letter not in self.taken] or ["z"]
+        label = self.current.name.rpartition("_")[2]
+        first = [f"{letter}_{label}" for letter in letters[:3]] if self.many else letters
+        numbered = (f"{letters[0]}_{n}" for n in count(len(self.named) + 1))
+        name = next(name for name in chain(first, numbered) if name.lower() not in self.taken)
+        self.taken.add(name.lower())
+        return name[0].upper() + name[1:] if rank > 1 else name
 
     def run(self) -> Model:
         for definition in self.program.definitions:
+            self._count(definition.body)
+        for definition in self.program.definitions:
             self.current = definition
-            self.definitions.append(replace(definition, body=self._visit(definition.body, False)))
+            self.definitions.append(replace(definition, body=self._inside(definition.body, False)))
         return replace(self.program, definitions=tuple(self.definitions))
 
+    def _count(self, expr: Expr) -> None:
+        """Count the long parts below `expr`, but not those within a second copy of a longer one."""
+        for part in () if isinstance(expr, Where) else expr.children:
+            if self._is_worth_sharing(part):
+                self.copies[form := canonical(part)[1]] += 1
+                if self.copies[form] > 1:
+                    continue
+            self._count(part)
+
+    def _is_worth_sharing(self, expr: Expr) -> bool:
+        is_varying = not self.varying.isdisjoint(expr.names) and not isinstance(expr, Neg)
+        return is_varying and (expr.size >= _LONG // 2 or any(map(_is_sum, expr.walk())))
+
     def _visit(self, expr: Expr, in_sum: bool) -> Expr:
+        if self._is_worth_sharing(expr) and self.copies[canonical(expr)[1]] > 1:
+            return self._name(self._inside(expr, False))
+        result = self._inside(expr, in_sum)
+        is_loss = self.current.name == self.program.output and not self.current.shape
+        if isinstance(result, Over) and len(result.at) == 1 and not is_loss and result.at[0] in result.free:
+            return self._name(result)
+        return result
+
+    def _inside(self, expr: Expr, in_sum: bool) -> Expr:
         if self.varying.isdisjoint(expr.names) or isinstance(expr, Ref):
             return expr
         if isinstance(expr, Where):
-            # A branch that is not taken may be undefined, so only what cannot fail leaves it.
-            return expr.map(lambda part: self._visit(part, in_sum) if _cannot_fail(part) else part)
-        is_sum = isinstance(expr, Over) and expr.name in ("sum", "mean")
-        whole = expr is self.current.body
-        expr = expr.map(lambda child: self._visit(child, in_sum or is_sum))
+            return self._in_branches(expr)
+        expr = expr.map(lambda child: self._visit(child, in_sum or _is_sum(expr)))
         match expr:
-            case Add() | Neg():
+            case Add(terms) if expr.size > 2 * _LONG and sum(term.size > _LONG // 3 for term in terms) > 1:
+                return Add(tuple(self._argument(term, term.size > _LONG // 3) for term in terms))
+            case Add() | Neg() | Over("sum" | "mean"):
                 return expr
             case Mul(factors):
-                return Mul(
-                    tuple(
-                        self._argument(f) if f.size > _LONG or (in_sum and isinstance(f, Add)) else f
-                        for f in factors
-                    )
-                )
+                return Mul(tuple(self._factor(factor, expr, in_sum) for factor in factors))
             case Div(top, bottom):
-                return Div(top, self._argument(bottom) if expr.free else bottom)
-            case Over(name, _, body) if not is_sum:
-                if not isinstance(body, Ref) and not self.varying.isdisjoint(body.names):
-                    if body.free.issuperset(expr.indices):
-                        expr = replace(expr, body=self._name(body, expr))
-                is_loss = self.current.name == self.program.output and not self.current.shape
-                is_layer = not ARRAY_FUNCTIONS[name].reduces and ARRAY_FUNCTIONS[name].axes != "matrix"
-                plain = all(isinstance(p, Index) for p in expr.at) and expr.free.issuperset(expr.at)
-                return self._name(expr) if is_layer and plain and not whole and not is_loss else expr
-        return expr if is_sum else expr.map(self._argument)
+                is_scale = bottom.free and not _is_sum(bottom) and any(map(_is_sum, bottom.walk()))
+                return Div(top, self._argument(bottom, bool(is_scale)) if expr.free else bottom)
+            case Over(_, indices, body):
+                is_plain = isinstance(body, Ref) or not body.free.issuperset(indices)
+                return expr if is_plain else replace(expr, body=self._name(body, expr))
+        return expr.map(self._argument)
 
-    def _argument(self, expr: Expr) -> Expr:
-        if self.varying.isdisjoint(expr.names) or not (expr.size > _LONG or _has_contraction(expr)):
+    def _in_branches(self, expr: Expr) -> Expr:
+        """A branch that is not taken may be undefined, so only products that cannot fail leave it."""
+        if _is_sum(expr) and _has_contraction(expr):
+            if all(
+                isinstance(part, Add | Neg | Mul | Ref) or _is_sum(part)
+                for part in expr.walk()
+                if part.children
+            ):
+                return self._name(expr)
+        return expr.map(self._in_branches)
+
+    def _factor(self, factor: Expr, whole: Mul, in_sum: bool) -> Expr:
+        """An operand of a product of matrices gets a name if it is more than a function of one array."""
+        is_operand = in_sum and len(factor.free) > 1 and all(f.free < whole.free for f in whole.factors)
+        if is_operand or (in_sum and isinstance(factor, Add)) or factor.size > _LONG:
+            return self._argument(
+                factor, is_operand and (len(factor.names & self.varying) > 1 or factor.size > _LONG // 3)
+            )
+        return factor
+
+    def _argument(self, expr: Expr, anyway: bool = False) -> Expr:
+        if self.varying.isdisjoint(expr.names) or not (anyway or expr.size > _LONG or _has_contraction(expr)):
             return expr
         negative, body = _signless(expr)
         return neg(self._name(body)) if negative else self._name(body)
@@ -83,23 +128,22 @@ class _Namer:
     def _name(self, expr: Expr, call: Over | None = None) -> Expr:
         """A use of a name for `expr`, which may be the argument of the array function `call`."""
         indices, form = canonical(expr)
-        if not expr.free <= subscripts(expr):
+        if isinstance(expr, Ref) or not expr.free <= subscripts(expr) or self.varying.isdisjoint(expr.names):
             return expr
         if form not in self.named:
-            axes = self._axes(indices, call)
-            name = next(self.names)
-            name = name.capitalize() if len(axes) > 1 else name
+            axes = self._axes(expr, indices, call)
+            name = self._new_name(len(axes))
             self.named[form] = name, [indices.index(axis) for axis in axes]
             self.varying.add(name)
             self.definitions.append(Definition(name, axes, expr, dims(axes), self.current.place))
         name, order = self.named[form]
         return Ref(name, tuple(indices[place] for place in order))
 
-    def _axes(self, indices: tuple[Index, ...], call: Over | None) -> tuple[Index, ...]:
-        """The indices in the order of the left side or the sum that has them all, or else as they appear."""
+    def _axes(self, expr: Expr, indices: tuple[Index, ...], call: Over | None) -> tuple[Index, ...]:
+        """The indices in the order of the left side, an array or a sum with them all, or as they appear."""
         stands_for = dict(zip(call.at, call.indices, strict=False)) if call else {}
         binders = [part.indices for part in self.current.body.walk() if isinstance(part, Over)]
-        for listed in [self.current.indices, *binders]:
+        for listed in [self.current.indices, *(p.subs for p in expr.walk() if isinstance(p, Ref)), *binders]:
             order = [*(stands_for.get(index, index) for index in listed), *(call.indices if call else ())]
             if set(indices) <= set(order):
                 return tuple(sorted(indices, key=order.index))
@@ -118,7 +162,7 @@ def _signless(expr: Expr) -> tuple[bool, Expr]:
 def _has_contraction(expr: Expr) -> bool:
     """Whether a sum in `expr` runs along two different arrays, as a product of matrices does."""
     for part in expr.walk():
-        if isinstance(part, Over) and part.name in ("sum", "mean"):
+        if isinstance(part, Over) and _is_sum(part):
             along = {
                 p.name for p in part.body.walk() if isinstance(p, Ref) and not p.free.isdisjoint(part.indices)
             }
@@ -127,13 +171,5 @@ def _has_contraction(expr: Expr) -> bool:
     return False
 
 
-def _cannot_fail(expr: Expr) -> bool:
-    """Whether all the sums in `expr` are of polynomials, and no other array function occurs."""
-    sums = [part for part in expr.walk() if isinstance(part, Over)]
-    allowed = (Over, Add, Neg, Mul, Ref, Index)
-    inside = (p for part in sums for p in part.body.walk() if p.children)
-    return (
-        expr.size <= _LONG
-        and all(s.name in ("sum", "mean") for s in sums)
-        and all(isinstance(p, allowed) for p in inside)
-    )
+def _is_sum(expr: Expr) -> bool:
+    return isinstance(expr, Over) and expr.name in ("sum", "mean")

@@ -9,7 +9,7 @@ from symderiv.calculus.curvature import curvature
 from symderiv.calculus.naming import with_named_parts
 from symderiv.calculus.reverse import reverse
 from symderiv.calculus.simplifier import Simplifier
-from symderiv.calculus.variables import chosen
+from symderiv.calculus.variables import chosen, independent_of
 from symderiv.model.expr import Ref, add, mul, total
 from symderiv.model.lowering import lower
 from symderiv.model.structure import Definition, Input, Model, unused_name
@@ -29,7 +29,7 @@ def gradient(model: Model, wrt: Iterable[str] | None = None) -> Pass:
     names = chosen(model, wrt)
     program = lower(replace(model, assumptions=())).pruned(model.output, *names)
     program = with_named_parts(program, names)
-    backward = reverse(program, names, Simplifier(program.definitions), explain=False)
+    backward = reverse(program, names, Simplifier(independent_of(program, names)), explain=False)
     inputs = (*program.inputs, *filter(None, [program.upstream]))
     whole = replace(program, inputs=inputs, definitions=program.definitions + backward.definitions)
     return _pruned(whole, {name: backward.gradients[name] for name in names})
@@ -68,7 +68,7 @@ def _curvature(model: Model, name: str, diagonal: bool) -> Pass:
     first = gradient(model, [name])
     program = first.model
     result = unused_name(f"hessian_{name}", program.taken)
-    simplifier = Simplifier(program.definitions)
+    simplifier = Simplifier(independent_of(program, [name]))
     derived = curvature(program, first.outputs[name], name, result, simplifier, diagonal)
     return _pruned(replace(program, definitions=(*program.definitions, *derived)), {name: result})
 

@@ -92,7 +92,9 @@ def common(poly: Poly) -> Monomial:
     shared = dict(first)
     for monomial in others:
         shared = {
-            a: min(e, shared[a], key=abs) for a, e in monomial if a in shared and (e > 0) == (shared[a] > 0)
+            a: (min if e > 0 else max)(e, shared[a])
+            for a, e in monomial
+            if a in shared and (e > 0) == (shared[a] > 0)
         }
     return tuple(shared.items())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from symderiv.calculus.steps import Chain, Stage, Step
+from symderiv.calculus.steps import Chain, Lemma, Stage, Step
 from symderiv.model.expr import Derivative, Expr, Index, Over, Ref, Shape, Size
 from symderiv.model.indices import Letters, in_order, replace_refs, substitute
 
@@ -18,15 +18,20 @@ class Presenter:
     shapes: Mapping[str, Shape]
 
     def expression(self, expr: Expr, outer: Iterable[Index] = ()) -> Expr:
-        named = replace_refs(expr, self._derivative, expr.names & self.meanings.keys())
+        named = replace_refs(expr, self.derivative, [name for name in expr.names if name in self.meanings])
         return self.letters.spell(named, outer)
 
-    def _derivative(self, use: Ref) -> Expr:
-        if use.name not in self.meanings:
-            return use
+    def derivative(self, use: Ref) -> Derivative:
         top, by = self.meanings[use.name]
         cut = max(len(use.subs) - len(self.shapes[by]), 0)
-        return Derivative(self._derivative(Ref(top, use.subs[:cut])), Ref(by, use.subs[cut:]))
+        body = Ref(top, use.subs[:cut])
+        return Derivative(self.derivative(body) if top in self.meanings else body, Ref(by, use.subs[cut:]))
+
+    def lemma(self, lemma: Lemma) -> Lemma:
+        own = replace(
+            self, letters=replace(self.letters, reserved=self.letters.reserved | {lemma.argument.name})
+        )
+        return replace(lemma, chains=tuple(map(own.chain, lemma.chains)))
 
     def chain(self, chain: Chain) -> Chain:
         return Chain(tuple(self._step(step, chain.subject.free) for step in chain.steps))

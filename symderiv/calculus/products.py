@@ -35,8 +35,20 @@ def product(above: Iterable[Expr], below: Iterable[Expr]) -> Expr:
             if all(isinstance(n, Size) and bottom.count(n) == lengths.count(n) == 1 for n in lengths):
                 top[place] = replace(factor, name="mean")
                 bottom = [part for part in bottom if part not in lengths]
-    result = div(*(mul(*sorted(side, key=lambda part: not isinstance(part, Num))) for side in (top, bottom)))
+    result = div(_in_order(top), _in_order(bottom))
     return neg(result) if negative else result
+
+
+def _in_order(factors: list[Expr]) -> Expr:
+    """Numbers first, and `p * (1 - p)` rather than `(1 - p) * p`."""
+
+    def place(numbered: tuple[int, Expr]) -> float:
+        position, factor = numbered
+        inside = [t.arg if isinstance(t, Neg) else t for t in factor.terms] if isinstance(factor, Add) else []
+        later = [n + 0.5 for n, other in enumerate(factors) if other in inside]
+        return -1 if isinstance(factor, Num) else max([position, *later])
+
+    return mul(*(factor for _, factor in sorted(enumerate(factors), key=place)))
 
 
 def positives_first(terms: Iterable[Expr]) -> Expr:
@@ -62,3 +74,9 @@ def negated(expr: Expr) -> Expr:
                 if not isinstance(inner := negated(factor), Neg):
                     return Mul((*factors[:place], inner, *factors[place + 1 :]))
     return neg(expr)
+
+
+def is_sum_of_products(body: Expr) -> bool:
+    """Whether the body of a sum adds up products of matrices, which read better as separate sums."""
+    terms = [fraction_parts(term)[1] for term in body.terms] if isinstance(body, Add) else []
+    return any(len({factor.free for factor in factors if factor.free}) > 1 for factors in terms)

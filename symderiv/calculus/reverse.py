@@ -93,7 +93,7 @@ class _Sweep:
         self.needs.update(chain.result.names & self.found.keys())
         for user in users:
             self._release(self.gradients.get(user.name, ""))
-        if name in self.wrt:
+        if name in self.wrt and any(isinstance(part, Over) for part in chain.result.walk()):
             self.simplifier.learn(definition)
         return Stage(name, tuple(local), chain, None)
 
@@ -131,9 +131,11 @@ class _Sweep:
             trail.to("unused", ZERO, (Ref(self.program.output), " does not depend on ", Ref(entry.name)))
             return local, trail.chain
         trail.to("chain rule", add(*terms), ("chain rule",))
-        inlined = self._worth_inlining(_filled(trail.last, values))
+        inlined = self._worth_inlining(_filled(trail.last, values), trail.axes)
         trail.substitute(
-            lambda expr: self._inline(_filled(expr, values), inlined), self.explain and len(users) == 1
+            lambda expr: self._inline(_filled(expr, values), inlined),
+            ("substitute",),
+            self.explain and len(users) == 1,
         )
         return local, trail.chain
 
@@ -192,7 +194,7 @@ class _Sweep:
             expr = replace_refs(expr, lambda use: self.found[use.name].at(use.subs), [name])
         return expr
 
-    def _worth_inlining(self, expr: Expr) -> list[str]:
+    def _worth_inlining(self, expr: Expr, axes: tuple[Index, ...]) -> list[str]:
         """The gradients which, written out in `expr`, make the whole backward pass shortest."""
         cited = sorted(expr.names & self.found.keys())
         forced = [name for name in cited if _is_degenerate(self.found[name])]
@@ -201,7 +203,7 @@ class _Sweep:
             written_out = collapsed(self._inline(expr, names))
             if names != forced and cost(written_out) > _MAX_INLINED_COST:
                 return 1 << 30
-            result = self.simplifier.shortest(written_out)
+            result = self.simplifier.shortest(written_out, axes)
             return cost(result) - sum(cost(self.found[name].body) for name in self._freed(cited, result))
 
         best, shortest = forced, length(forced)

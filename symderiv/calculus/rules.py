@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from symderiv.calculus.deltas import choice
+from symderiv.calculus.deltas import by_pattern, choice
 from symderiv.model.expr import (
     ONE,
     ZERO,
@@ -46,7 +46,7 @@ class Differentiation:
     outer: frozenset[Index]
     """The indices that `leaf` brings in, which no sum may capture."""
     postpone: bool = False
-    """Whether to leave the Jacobian of a softmax as a `Derivative`, for `jacobian_entry` to fill in."""
+    """Whether to leave the Jacobian of a softmax or an inverse as a `Derivative`, for `jacobian_entry`."""
     rules: dict[str, None] = field(default_factory=dict)
     """The rules worth naming, in the order of their use."""
 
@@ -97,11 +97,12 @@ class Differentiation:
                 slopes = ((partial(expr, n), arg) for n, arg in enumerate(args) if self.varies(arg))
                 return add(*(mul(slope, self.of(arg)) for slope, arg in slopes if slope))
             case Unspecified(_, order, arg):
-                self._name("chain rule", not isinstance(arg, Ref))
+                self._name(expr.name)
                 return mul(replace(expr, order=order + 1), self.of(arg))
             case Where(test, then, otherwise):
                 self._name("each case by itself")
-                return choice(test, self.of(then), self.of(otherwise))
+                parts = by_pattern(choice(test, self.of(then), self.of(otherwise)))
+                return add(*(mul(*deltas, part) for deltas, part in parts.items()))
             case Over():
                 return self._of_array_function(expr)
         return ZERO  # a condition is flat wherever it does not jump
@@ -134,9 +135,9 @@ class Differentiation:
         slope = self.of(inner.body)
         if is_linear:
             return replace(inner, body=slope) if slope != ZERO else ZERO
-        self._name(call.name)
-        if self.postpone and call.name == "softmax" and _is_plain(call):
+        if self.postpone and (call.at or len(call.indices) > 1) and _is_plain(call):
             return total(inner.indices, mul(Derivative(call, inner.body), slope))
+        self._name(call.name)
         return total(inner.indices, mul(entry_partial(call, inner.indices), slope))
 
 

@@ -9,7 +9,7 @@ from itertools import count
 
 from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.matrix import array_form
-from symderiv.model.expr import ZERO, Add, Call, Delta, Expr, Index, Mul, Over, Pow, Ref, Where
+from symderiv.model.expr import ZERO, Add, Call, Delta, Expr, Index, Mul, NewAxis, Over, Pow, Ref, Where
 from symderiv.model.indices import canonical, dims, subscripts
 from symderiv.model.structure import Definition, Model
 
@@ -17,33 +17,38 @@ _WORTH_A_NAME = 2 * OPERATION
 
 
 def written_down(
-    definitions: Sequence[Definition], full: Model, outputs: Collection[str]
+    definitions: Sequence[Definition], model: Model, full: Model, outputs: Collection[str]
 ) -> tuple[Definition, ...]:
-    """`definitions`, with long repeated parts named, each in the shorter of its two forms."""
+    """`definitions`, to follow `model`: with long repeated parts named, each in its shorter form."""
     shared = _Sharing(definitions, full)
     letters = replace(full.letters, reserved=full.taken | {d.name for d in shared.definitions})
     result = []
     for definition in shared.definitions:
         array = array_form(definition.body, definition.indices)
-        if array is not None and _is_plain(definition) and cost(array) < cost(definition.body) + OPERATION:
+        if (
+            array is not None
+            and _is_plain(definition, array)
+            and cost(array) < cost(definition.body) + OPERATION
+        ):
             result.append(replace(definition, indices=(), body=array))
             continue
         indices = definition.indices
         if any(index.name.startswith("#") or index.name in letters.reserved for index in indices):
             indices = letters.pick(definition.shape)
-        body = _ranged(definition.at(indices), indices, full, definition.name in outputs)
+        body = _ranged(definition.at(indices), indices, model, definition.name in outputs)
         result.append(replace(definition, indices=indices, body=letters.spell(body, indices)))
     return tuple(result)
 
 
-def _is_plain(definition: Definition) -> bool:
-    """Whether other programs can read it: an `if` takes scalars only."""
-    return not any(isinstance(part, Where) and part.free for part in definition.body.walk())
+def _is_plain(definition: Definition, array: Expr) -> bool:
+    """Whether other programs can read `array`: it inserts no axis, and an `if` takes scalars only."""
+    inserts = any(isinstance(part, NewAxis) or getattr(part, "keepdims", False) for part in array.walk())
+    return not inserts and not any(isinstance(part, Where) and part.free for part in definition.body.walk())
 
 
-def _ranged(body: Expr, indices: tuple[Index, ...], full: Model, is_output: bool) -> Expr:
+def _ranged(body: Expr, indices: tuple[Index, ...], model: Model, is_output: bool) -> Expr:
     """`body`, plus a term of 0 for any index that subscripts no array, and so would have no range."""
-    known = set(subscripts(body))
+    known: set[Expr] = set(subscripts(body))
     for part in body.walk() if is_output else ():
         if isinstance(part, Delta) and any(
             isinstance(side, Ref) or side.free & known for side in part.children
@@ -51,14 +56,14 @@ def _ranged(body: Expr, indices: tuple[Index, ...], full: Model, is_output: bool
             known.update(part.children)
     missing = [index for index in indices if index not in known]
     while missing:
-        candidates = [i for i in [*full.inputs, *full.definitions] if missing[0].dim in i.shape]
-        array = next((c for c in candidates if c.shape == dims(indices)), candidates[0])
+        fitting = [(name, shape) for name, shape in model.shapes.items() if missing[0].dim in shape]
+        name, shape = next((pair for pair in fitting if pair[1] == dims(indices)), fitting[0])
         subs = (
             indices
-            if array.shape == dims(indices)
-            else tuple(missing[0] if n == missing[0].dim else ZERO for n in array.shape)
+            if shape == dims(indices)
+            else tuple(missing[0] if n == missing[0].dim else ZERO for n in shape)
         )
-        zero = Mul((ZERO, Ref(array.name, subs)))
+        zero = Mul((ZERO, Ref(name, subs)))
         body = zero if body == ZERO else Add((body, zero))
         missing = [index for index in missing if index not in subs]
     return body
@@ -75,7 +80,8 @@ class _Sharing:
         self._named: dict[Expr, str] = {}
         self.definitions: list[Definition] = []
         for definition in definitions:
-            body = self._inside(definition.body)
+            is_named = _can_be_named(definition.body) and canonical(definition.body)[1] in self._named
+            body = self._shared(definition.body) if is_named else self._inside(definition.body)
             self.definitions.append(replace(definition, body=body))
 
     def _count(self, expr: Expr) -> None:
@@ -104,7 +110,7 @@ class _Sharing:
 
 
 def _parts(expr: Expr) -> Iterator[Expr]:
-    """The children that may be computed apart. A branch of a choice may be undefined where it is not taken."""
+    """The children that may be computed apart: not a branch, which may be undefined where it is not taken."""
     return iter(() if isinstance(expr, Where | Ref) else expr.children)
 
 

@@ -10,12 +10,13 @@ from symderiv.calculus.algebra import Algebra, Exhausted
 from symderiv.calculus.arrangement import Arranger
 from symderiv.calculus.cost import cost
 from symderiv.calculus.expansion import Expansion
-from symderiv.calculus.facts import Facts, unfolded
 from symderiv.calculus.factoring import factored
-from symderiv.calculus.folding import Folding, Relation
+from symderiv.calculus.facts import Facts, unfolded
+from symderiv.calculus.folding import Folding, Relation, built_in_relations
 from symderiv.calculus.polynomials import Poly
 from symderiv.calculus.steps import Reason
-from symderiv.model.expr import Expr, Over, Ref
+from symderiv.calculus.symmetry import Symmetry
+from symderiv.model.expr import Expr, Index, Over, Ref
 from symderiv.model.structure import Assumption, Definition
 
 BUDGET = 60_000
@@ -41,15 +42,16 @@ class Simplifier:
     """Shortens expressions about one model. `assumptions` pairs each as written with its index form."""
 
     def __init__(
-        self, definitions: Sequence[Definition], assumptions: Iterable[tuple[Assumption, Assumption]] = ()
+        self, definitions: Sequence[Definition], assumptions: Sequence[tuple[Assumption, Assumption]] = ()
     ) -> None:
         self.algebra = Algebra()
         self.expansion = Expansion(self.algebra)
         self._folding = Folding(self.expansion)
         self._facts = Facts(self.expansion, definitions, assumptions)
+        self._symmetry = Symmetry(self.algebra, definitions, [written for written, _ in assumptions])
         self._relations: dict[str, list[Relation]] = {}
         self._element_wise: dict[str, Definition] = {}
-        self._known: dict[Expr, list[Rewrite]] = {}
+        self._known: dict[tuple[Expr, tuple[Index, ...]], list[Rewrite]] = {}
         for definition in definitions:
             self.learn(definition)
 
@@ -76,34 +78,35 @@ class Simplifier:
             return min(Arranger(self.expansion, expr).arranged(self.algebra.normal(expr)), expr, key=cost)
         return expr
 
-    def shortest(self, expr: Expr) -> Expr:
-        rewrites = self.rewrites(expr)
+    def shortest(self, expr: Expr, axes: tuple[Index, ...] = ()) -> Expr:
+        rewrites = self.rewrites(expr, axes)
         return rewrites[-1].result if rewrites else expr
 
-    def rewrites(self, expr: Expr) -> list[Rewrite]:
-        if expr not in self._known:
+    def rewrites(self, expr: Expr, axes: tuple[Index, ...]) -> list[Rewrite]:
+        """The way to a short form of `expr`, which is an entry of an array with these `axes`."""
+        if (expr, axes) not in self._known:
             self.algebra.work = BUDGET
-            self._known[expr] = found = []
+            found = self._known.setdefault((expr, axes), [])
             with suppress(Exhausted):
-                found.extend(self._search(expr))
-        return self._known[expr]
+                found.extend(self._search(expr, axes))
+        return self._known[expr, axes]
 
-    def _search(self, expr: Expr) -> Iterator[Rewrite]:
+    def _search(self, expr: Expr, axes: tuple[Index, ...]) -> Iterator[Rewrite]:
         arranger = Arranger(self.expansion, expr)
         tidy = arranger.arranged(self.algebra.normal(expr))
-        if cost(tidy) < cost(expr):
+        if cost(tidy) <= cost(expr) and tidy != expr:
             yield Rewrite("simplify", tidy, ())
             expr = tidy
         for _ in range(_MAX_REWRITES):
-            if not cost(expr) or not (rewrite := self._best(expr, arranger)):
+            if not cost(expr) or not (rewrite := self._best(expr, self._options(expr, axes, arranger))):
                 return
             yield rewrite
             expr = rewrite.result
 
-    def _best(self, expr: Expr, arranger: Arranger) -> Rewrite | None:
+    def _best(self, expr: Expr, options: Iterable[Rewrite]) -> Rewrite | None:
         best, shortest = None, cost(expr)
         with suppress(Exhausted):  # the best so far stands
-            for rewrite in self._options(expr, arranger):
+            for rewrite in options:
                 # A fact is worth using even where it saves nothing yet, since the next one then may.
                 is_fact = best is None and rewrite.result != expr and rewrite.rule not in ("simplify", "fold")
                 if cost(rewrite.result) < shortest + is_fact:
@@ -112,7 +115,7 @@ class Simplifier:
                         break
         return best
 
-    def _options(self, expr: Expr, arranger: Arranger) -> Iterator[Rewrite]:
+    def _options(self, expr: Expr, axes: tuple[Index, ...], arranger: Arranger) -> Iterator[Rewrite]:
         """Equal expressions, plain algebra first, so that a step cites a fact only if it needs it."""
 
         def shortest(poly: Poly) -> Expr:
@@ -133,8 +136,17 @@ class Simplifier:
             for relation in [*self._facts.equations(expr), *self._related(expr)]:
                 for folded in self._folding.folds(form, relation):
                     yield Rewrite(relation.rule, shortest(folded), relation.reason, relation.uses)
-        for rule, changed, reason, assumption in self._facts.properties(expr):
-            yield Rewrite(rule, shortest(self.algebra.normal(changed)), reason, (assumption,))
+        for changed, assumption in self._facts.signs(expr):
+            reason = ("since ", assumption.subject)
+            yield Rewrite("assumption", shortest(self.algebra.normal(changed)), reason, (assumption,))
+        for changed, name, grounds in self._symmetry.rewrites(expr, axes):
+            reason = (Ref(name), " is symmetric")
+            yield Rewrite("symmetry", shortest(self.algebra.normal(changed)), reason, grounds)
+        if (possible := self._facts.exclusions(expanded)) != expanded:
+            yield Rewrite("exclusion", shortest(possible), ("the conditions of one term exclude each other",))
+        for relation in built_in_relations(expr):
+            for folded in self._folding.folds(poly, relation):
+                yield Rewrite(relation.rule, shortest(folded), relation.reason)
         if (factors := factored(self.expansion, expanded)) is not None:
             yield Rewrite("simplify", arranger.arranged(factors), ("factor",))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 from symderiv.calculus.cost import cost, factors
@@ -26,7 +27,7 @@ from symderiv.model.expr import (
     add,
     neg,
 )
-from symderiv.model.indices import substitute
+from symderiv.model.indices import in_order, substitute
 from symderiv.model.structure import Assumption
 
 Fill = Callable[[Expr], Expr]
@@ -38,6 +39,7 @@ class Trail:
         self.simplifier = simplifier
         self.last = subject
         self.given = given
+        self.axes = in_order(subject)
         self.steps: list[Step] = []
 
     @property
@@ -52,7 +54,7 @@ class Trail:
     def simplify(self) -> None:
         self.to("delta", collapsed(self.last), ("a delta keeps one term of the sum",))
         pending = None  # plain algebra, which is one step however many rewrites it took
-        for rewrite in self.simplifier.rewrites(self.last):
+        for rewrite in self.simplifier.rewrites(self.last, self.axes):
             if not rewrite.reason:
                 pending = rewrite.result
                 continue
@@ -65,17 +67,17 @@ class Trail:
         elif pending:
             self.to("simplify", pending, _described(self.last, pending))
 
-    def substitute(self, fill: Fill, by_cases: bool) -> None:
+    def substitute(self, fill: Fill, reason: Reason, by_cases: bool) -> None:
         """Fill in the derivatives and simplify; with `by_cases`, a sum over a Jacobian's row case by case."""
         plain = self._branch()
-        plain.to("substitute", fill(self.last), ("substitute",))
+        plain.to("substitute", fill(self.last), reason)
         plain.simplify()
         cases = self._by_cases(fill) if by_cases else None
         chosen = cases if cases and cost(cases.last) <= cost(plain.last) else plain
         self.steps, self.last = chosen.steps, chosen.last
 
     def _branch(self) -> Trail:
-        branch = Trail(self.simplifier, self.last, self.given)
+        branch = copy(self)
         branch.steps = list(self.steps)
         return branch
 
@@ -108,8 +110,9 @@ class Trail:
         step("split", ("split the sum into ", differs, " and ", same), part.body, on_diagonal(part.body))
         off, on = settled(fill(part.body), delta), on_diagonal(fill(part.body))
         step("substitute", ("substitute each case",), off, on)
-        off, on = tidied(off), tidied(on)
-        step("simplify", ("simplify each term",), off, on)
+        if not _is_cosmetic(add(off, on), add(tidied(off), tidied(on))):
+            off, on = tidied(off), tidied(on)
+            step("simplify", ("simplify each term",), off, on)
         left_over = self.simplifier.shortest(add(on, neg(on_diagonal(off))))
         step("join", ("join the term for ", same, " to the sum again"), off, left_over, None)
         trail.simplify()
@@ -157,7 +160,12 @@ def _described(before: Expr, after: Expr) -> Reason:
 
     def divisors(expr: Expr) -> set[frozenset[str]]:
         bottoms = [part.bottom for part in expr.walk() if isinstance(part, Div)]
-        return {factor.names | {type(factor).__name__} for bottom in bottoms for factor in factors(bottom)}
+        return {
+            factor.names | {type(factor).__name__}
+            for bottom in bottoms
+            for factor in factors(bottom)
+            if factor.names
+        }
 
     if divisors(before) - divisors(after) and _count(after, Ref) < _count(before, Ref):
         return ("cancel",)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from symderiv.errors import Place, SymderivError
 from symderiv.model.scope import suggestion
-from symderiv.model.structure import Model
+from symderiv.model.structure import Definition, Model
 
 
 def chosen(model: Model, wrt: Iterable[str] | str | None) -> tuple[str, ...]:
@@ -32,3 +32,8 @@ def require_variable(model: Model, name: str) -> None:
     if name not in model.shapes:
         hint = suggestion(str(name), model.shapes) or f"its params are {', '.join(model.params) or 'none'}"
         raise SymderivError(f"{model.path} has no variable called {name}", hint=hint)
+
+
+def independent_of(program: Model, wrt: Collection[str]) -> list[Definition]:
+    """The definitions that still hold when each of `wrt` is moved by itself: all but their own."""
+    return [definition for definition in program.definitions if definition.name not in wrt]

@@ -10,9 +10,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from functools import cached_property
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform
+
+_Value = TypeVar("_Value")
+
+
+class _remembered(Generic[_Value]):
+    """`functools.cached_property` without its lock, which in Python 3.11 takes an eighth of a derivation."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> _Value:
+        if instance is None:  # looked up on the class, as by `help`
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class Expr:
@@ -22,7 +36,7 @@ class Expr:
     _branches: ClassVar[tuple[str, ...]]
     _identity: ClassVar[Callable[[Expr], object]]
 
-    @cached_property
+    @_remembered
     def _hash(self) -> int:
         return hash(type(self)._identity(self))
 
@@ -41,7 +55,7 @@ class Expr:
         # The remembered hash is only valid in this process.
         return type(self), tuple(getattr(self, name) for name in self._fields)
 
-    @cached_property
+    @_remembered
     def children(self) -> tuple[Expr, ...]:
         """The subexpressions, without dimensions and the indices that the node binds."""
         found: list[Expr] = []
@@ -74,7 +88,7 @@ class Expr:
             yield expr
             pending.extend(reversed(expr.children))
 
-    @cached_property
+    @_remembered
     def free(self) -> frozenset[Index]:
         """The indices that occur unbound."""
         if isinstance(self, Index):
@@ -84,18 +98,18 @@ class Expr:
             return inside.difference(self.indices).union(*(position.free for position in self.at))
         return frozenset().union(*(child.free for child in self.children))
 
-    @cached_property
+    @_remembered
     def names(self) -> frozenset[str]:
         """The variables that occur."""
         own = frozenset([self.name] if isinstance(self, Ref) else [])
         return own.union(*(child.names for child in self.children))
 
-    @cached_property
+    @_remembered
     def size(self) -> int:
         """The number of nodes."""
         return 1 + sum(child.size for child in self.children)
 
-    @cached_property
+    @_remembered
     def depth(self) -> int:
         """The longest path down to a leaf."""
         return 1 + max((child.depth for child in self.children), default=0)

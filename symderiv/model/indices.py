@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 from symderiv.model.expr import Expr, Index, Over, Ref, Shape, Size
 
-_POOL = "ijklmnpqrstuvabcdefgh"
+_POOL = "ijklmnpqrstuvabcdfgh"
 _SECOND = "kjl"
 """For a dimension whose own letter is in use."""
 
@@ -68,14 +69,12 @@ def in_order(expr: Expr) -> tuple[Index, ...]:
     return tuple(dict.fromkeys(i for c in expr.children if c.free for i in in_order(c) if i in expr.free))
 
 
-def subscripts(expr: Expr) -> frozenset[Expr]:
-    """The positions that subscript some array in `expr`. An index among them can take its range from it."""
-    lists = (
-        part.subs if isinstance(part, Ref) else part.at
-        for part in expr.walk()
-        if isinstance(part, Ref | Over)
-    )
-    return frozenset(position for positions in lists for position in positions)
+def subscripts(expr: Expr) -> frozenset[Index]:
+    """The free indices that subscript some array in `expr`, and so can take their range from it."""
+    own = expr.subs if isinstance(expr, Ref) else expr.at if isinstance(expr, Over) else ()
+    inside = frozenset().union(*(subscripts(child) for child in expr.children if child.free))
+    bound = expr.indices if isinstance(expr, Over) else ()
+    return inside.difference(bound).union(position for position in own if isinstance(position, Index))
 
 
 def canonical(expr: Expr) -> tuple[tuple[Index, ...], Expr]:
@@ -99,12 +98,19 @@ class Letters:
     """The names of variables, dimensions and functions."""
     preferred: Mapping[Expr, tuple[str, ...]]
 
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        """The letters that names such as `a_1` and `a_hat` print as."""
+        return frozenset(name.partition("_")[0] for name in self.reserved)
+
     def _candidates(self, dim: Expr) -> Iterator[str]:
         yield from self.preferred.get(dim, ())
         claimed = {letters[0] for letters in self.preferred.values() if letters}
         initial = [dim.name[0].lower()] if isinstance(dim, Size) and dim.name[0].lower() in _POOL else []
         pool = _SECOND + _POOL if initial or dim in self.preferred else _POOL
-        yield from (letter for letter in [*initial, *pool] if letter not in claimed)
+        yield from (
+            letter for letter in [*initial, *pool] if letter not in claimed and letter not in self.stems
+        )
         yield from _POOL
         yield from (f"i_{n}" for n in count(1))
 

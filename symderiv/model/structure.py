@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pkgutil import resolve_name
 
 from symderiv.errors import Place
 from symderiv.model.expr import Compare, Delta, Entry, Expr, Index, Over, OwnCall, Ref, Shape, Size
@@ -59,6 +60,15 @@ class OwnFunction:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """For a model that came from SymPy, what it takes to give results back in the user's own terms."""
+
+    symbols: Mapping[str, object] = field(default_factory=dict)
+    starts: Mapping[str, int] = field(default_factory=dict)
+    """For a dimension, the number that the user's sums over it start from."""
+
+
+@dataclass(frozen=True)
 class Model:
     """A loss or a layer. Each definition uses only inputs and earlier definitions."""
 
@@ -71,6 +81,7 @@ class Model:
     own_functions: tuple[OwnFunction, ...] = ()
     title: str = ""
     path: str = field(default="<model>", compare=False)
+    origin: Origin = field(default_factory=Origin, compare=False, repr=False)
 
     @cached_property
     def shapes(self) -> Mapping[str, Shape]:
@@ -145,6 +156,10 @@ class Model:
     def _expressions(self) -> Iterator[Expr]:
         yield from (definition.body for definition in self.definitions)
         yield from (assumption.subject for assumption in self.assumptions)
+
+    def _repr_markdown_(self) -> str:
+        # Found by name when a notebook asks, because printing is built on this layer.
+        return str(resolve_name("symderiv.documents.notebook:model_markdown")(self))
 
     def depending_on(self, names: Iterable[str]) -> frozenset[str]:
         """`names`, and every definition that uses one of them, however indirectly."""

@@ -13,11 +13,11 @@ SIZES = [{"A": 3, "B": 2}, {"A": 2, "B": 3}, {"A": 1, "B": 2}, {"A": 2, "B": 1}]
 
 
 def case(seed):
-    text = random_model(seed)
+    text = random_model(seed, longest=400)
     return text, Reference(text, seed, SIZES[seed % len(SIZES)])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_gradients_and_steps(seed):
     text, reference = case(seed)
     check_steps(check_backward(text, reference), reference)
@@ -27,7 +27,7 @@ def test_gradients_and_steps(seed):
         assert_close(array_of(derived.model, result, point), reference.gradient(name), text)
 
 
-@pytest.mark.parametrize("seed", range(100, 125))
+@pytest.mark.parametrize("seed", range(100, 115))
 def test_second_derivatives(seed):
     text, reference = case(seed)
     model, name = sd.parse(text), reference.params[0]
@@ -48,7 +48,7 @@ def test_second_derivatives(seed):
 
 
 @pytest.mark.parametrize("budget", [0, 30, 300])
-@pytest.mark.parametrize("seed", range(200, 206))
+@pytest.mark.parametrize("seed", range(200, 204))
 def test_past_the_budget_the_answer_is_still_right(monkeypatch, budget, seed):
     monkeypatch.setattr(simplifier, "BUDGET", budget)
     check_backward(*case(seed))

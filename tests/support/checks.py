@@ -35,7 +35,7 @@ def point_for(model, reference, extra=None):
     return Point(
         model.defined,
         reference.sizes,
-        lambda name, position: np.asarray(inputs[name])[position].item(),
+        lambda name, position: np.asarray(inputs[name.replace("lambda", "lambda_")])[position].item(),
         mp,
         lambda name, order, u: activation(order, u),
     )

@@ -49,11 +49,9 @@ class _Builder:
         else:
             shape = rng.choice([(), *self.shapes.values()])
             scope = dict(zip(_LETTERS, shape, strict=False))
-            anchor = rng.choice(
-                [n for n, s in self.shapes.items() if s == shape]
-            ) + f"[{', '.join(scope)}]" * bool(shape)
-            left = name + f"[{', '.join(scope)}]" * bool(shape)
-            line = f"{left} = {anchor} {rng.choice('+*')} {self.scalar(scope, 3)}"
+            subs = f"[{', '.join(scope)}]" * bool(shape)
+            anchor = rng.choice([other for other, own in self.shapes.items() if own == shape])
+            line = f"{name}{subs} = {anchor}{subs} {rng.choice('+*')} {self.scalar(scope, 3)}"
         self.shapes[name] = shape
         return line
 
@@ -85,7 +83,8 @@ class _Builder:
         if kind == "f":
             return rng.choice(_SMOOTH).format(part())
         if kind == "s":
-            return f"{rng.choice(['sum', 'sum', 'mean'])}({part(inner)} * {self.entry(inner)} for {letter} in {dim})"
+            name = rng.choice(["sum", "sum", "mean"])
+            return f"{name}({part(inner)} * {self.entry(inner)} for {letter} in {dim})"
         if kind == "r":
             return f"{rng.choice(['max', 'logsumexp'])}({part(inner)} + sin({letter}) for {letter} in {dim})"
         if kind == "d" and same:

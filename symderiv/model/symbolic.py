@@ -1,0 +1,206 @@
+"""Expressions as SymPy objects, built node by node: no text is ever evaluated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import sympy
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from symderiv.errors import NotSupportedError
+from symderiv.model.expr import (
+    Add,
+    ArrayCall,
+    Call,
+    Compare,
+    Const,
+    Delta,
+    Div,
+    Expr,
+    Index,
+    Logic,
+    MatMul,
+    Mul,
+    Neg,
+    Num,
+    Over,
+    Pow,
+    Ref,
+    Size,
+    Transpose,
+    Unspecified,
+    Where,
+)
+from symderiv.model.formulas import spelled_out
+from symderiv.model.functions import FUNCTIONS
+from symderiv.model.shapes import Shapes, dimension_text
+from symderiv.model.structure import Model
+
+_CONNECTIVES = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
+
+
+def to_sympy(expr: Expr, model: Model) -> Any:
+    """An expression in index form. A model that came from SymPy gets its own symbols back."""
+    return _Builder(model).scalar(model.letters.spell(expr))
+
+
+def to_sympy_matrix(array: Expr, model: Model) -> Any | None:
+    """An expression in array form over `MatrixSymbol`s, with vectors as columns, if SymPy can say it."""
+    try:
+        return _Builder(model).matrix(array)
+    except NotSupportedError:
+        return None
+
+
+class _Builder:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.shapes = Shapes(model.shapes)
+
+    def _symbol(self, name: str, kind: Callable[[str], Any] = sympy.Symbol) -> Any:
+        return self.model.origin.symbols[name] if name in self.model.origin.symbols else kind(name)
+
+    def _start(self, dim: Expr) -> int:
+        return self.model.origin.starts.get(dimension_text(dim), 0)
+
+    def _position(self, sub: Expr, dim: Expr) -> Any:
+        if isinstance(sub, Num):
+            return int(sub.value) + self._start(dim)
+        return self._symbol(sub.name) if isinstance(sub, Index) else self.scalar(sub)
+
+    def scalar(self, expr: Expr) -> Any:
+        match expr:
+            case Ref(name, subs):
+                symbol = self._symbol(name, sympy.IndexedBase if subs else sympy.Symbol)
+                positions = list(map(self._position, subs, self.model.shapes[name]))
+                if isinstance(symbol, sympy.MatrixSymbol):
+                    return symbol[tuple(0 if length == 1 else positions.pop(0) for length in symbol.shape)]
+                return symbol[tuple(positions)] if subs else symbol
+            case Index(name, dim):
+                return self._symbol(name) - self._start(dim)
+            case Delta(left, right):
+                ranges = [side.dim for side in (left, right) if isinstance(side, Index)]
+                sides = (self._position(s, ranges[0]) if ranges else self.scalar(s) for s in (left, right))
+                return sympy.KroneckerDelta(*sides)
+            case Over():
+                return self._over(expr)
+        return self._element_wise(expr, self.scalar)
+
+    def _element_wise(self, expr: Expr, part: Callable[[Expr], Any]) -> Any:
+        match expr:
+            case Num(value):
+                return sympy.Rational(value.numerator, value.denominator)
+            case Const(name):
+                return sympy.pi if name == "pi" else sympy.oo
+            case Size(name):
+                return self._symbol(name)
+            case Add(terms):
+                return sympy.Add(*map(part, terms))
+            case Neg(arg):
+                return -part(arg)
+            case Mul(factors):
+                return sympy.Mul(*map(part, factors))
+            case Div(top, bottom):
+                return part(top) / part(bottom)
+            case Pow(base, exponent):
+                return part(base) ** part(exponent)
+            case Call(name, args) if FUNCTIONS[name].sympy:
+                return getattr(sympy, FUNCTIONS[name].sympy)(*map(part, args))
+            case Call() if (meaning := spelled_out(expr)) is not None:
+                return part(meaning)
+            case Unspecified(name, order, arg):
+                function, point = self._symbol(name, sympy.Function), sympy.Dummy("u")
+                return function(point).diff(point, order).subs(point, part(arg))
+            case Where(test, then, otherwise):
+                return sympy.Piecewise((part(then), self._condition(test, part)), (part(otherwise), True))
+            case Compare() | Logic():
+                return sympy.Piecewise((1, self._condition(expr, part)), (0, True))
+        raise NotSupportedError(f"SymPy has no form for {getattr(expr, 'name', type(expr).__name__)} here")
+
+    def _condition(self, expr: Expr, part: Callable[[Expr], Any]) -> Any:
+        if isinstance(expr, Logic):
+            return _CONNECTIVES[expr.op](*(self._condition(arg, part) for arg in expr.args))
+        if isinstance(expr, Compare | Delta):
+            return sympy.Rel(
+                part(expr.left), part(expr.right), expr.op if isinstance(expr, Compare) else "=="
+            )
+        return sympy.Ne(part(expr), 0)
+
+    def _over(self, expr: Over) -> Any:
+        if (meaning := spelled_out(expr)) is not None:
+            return self.scalar(self.model.letters.spell(meaning))
+        body = self.scalar(expr.body)
+        letters = [self._symbol(index.name) for index in expr.indices]
+        lengths = [self.scalar(index.dim) for index in expr.indices]
+        starts = [self._start(index.dim) for index in expr.indices]
+        if expr.name in ("sum", "mean"):
+            limits = [(i, start, start + n - 1) for i, start, n in zip(letters, starts, lengths, strict=True)]
+            return sympy.Sum(body, *limits) / (sympy.Mul(*lengths) if expr.name == "mean" else 1)
+        if expr.name not in ("inv", "logdet"):
+            raise NotSupportedError(f"SymPy has no {expr.name} over an index")
+        if isinstance(body, MatrixElement) and list(body.args[1:]) == letters:
+            matrix = body.parent
+        else:
+            plain = [sympy.Dummy(), sympy.Dummy()]
+            entry = body.xreplace({i: p + start for i, p, start in zip(letters, plain, starts, strict=True)})
+            matrix = sympy.FunctionMatrix(*lengths, sympy.Lambda(tuple(plain), entry))
+        if expr.name == "logdet":
+            return sympy.log(sympy.Abs(sympy.Determinant(matrix)))
+        return MatrixElement(sympy.Inverse(matrix), *map(self.scalar, expr.at))
+
+    def matrix(self, expr: Expr) -> Any:
+        shape = self.shapes.of(expr)
+        match expr:
+            case Ref(name, ()) if shape and isinstance(symbol := self._symbol(name), sympy.MatrixSymbol):
+                return symbol.T if symbol.rows == 1 else symbol
+            case Ref() if not shape:
+                return self.scalar(expr)
+            case Transpose(arg):
+                return self.matrix(arg).T if len(shape) == 2 else self.matrix(arg)
+            case MatMul(left, right) if len(self.shapes.of(left)) == 2:
+                return self.matrix(left) * self.matrix(right)
+            case MatMul(left, right):
+                product = self.matrix(right).T * self.matrix(left)
+                return product if shape else sympy.Trace(product)
+            case ArrayCall("outer", (left, right)):
+                return self.matrix(left) * self.matrix(right).T
+            case ArrayCall("eye", (length,)):
+                return sympy.Identity(self.scalar(length))
+            case ArrayCall("inv" | "trace" as name, (arg,)):
+                return (sympy.Inverse if name == "inv" else sympy.Trace)(self.matrix(arg))
+            case _ if not shape:
+                return self._element_wise(expr, self.matrix)
+            case Neg(arg):
+                return -self.matrix(arg)
+            case Add(terms) if all(self.shapes.of(term) == shape for term in terms):
+                return reduce(lambda a, b: a + b, map(self.matrix, terms))
+            case Div(top, bottom) if not self.shapes.of(bottom):
+                return self.matrix(top) / self.matrix(bottom)
+            case Mul(factors) if all(self.shapes.of(factor) in (shape, ()) for factor in factors):
+                scalars = [self.matrix(factor) for factor in factors if not self.shapes.of(factor)]
+                arrays = [self.matrix(factor) for factor in factors if self.shapes.of(factor)]
+                return sympy.Mul(*scalars) * (
+                    sympy.HadamardProduct(*arrays) if len(arrays) > 1 else arrays[0]
+                )
+        return self._applied(expr)
+
+    def _applied(self, expr: Expr) -> Any:
+        """A function of the entries of one array."""
+        entry, arrays = sympy.Dummy("u"), set()
+
+        def part(child: Expr) -> Any:
+            if not self.shapes.of(child):
+                return self.matrix(child)
+            if len({c for c in child.children if self.shapes.of(c)}) == 1 and not isinstance(
+                child, ArrayCall | MatMul | Transpose
+            ):
+                return self._element_wise(child, part)
+            arrays.add(child)
+            return entry
+
+        body = self._element_wise(expr, part)
+        if len(arrays) != 1:
+            raise NotSupportedError("SymPy applies a function to the entries of one matrix only")
+        return self.matrix(arrays.pop()).applyfunc(sympy.Lambda(entry, body))
