@@ -6,6 +6,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from symderiv.checker.notes import check as check
+    from symderiv.checker.report import Report as Report
     from symderiv.documents.derivation import Derivation as Derivation
     from symderiv.documents.derivation import derive as derive
     from symderiv.documents.derivation import document as document
@@ -24,7 +26,9 @@ _HOMES = {
     "Derivation": "documents.derivation",
     "ModelError": "errors",
     "NotSupportedError": "errors",
+    "Report": "checker.report",
     "SymderivError": "errors",
+    "check": "checker.notes",
     "check_gradient": "numeric.checking",
     "derive": "documents.derivation",
     "document": "documents.derivation",

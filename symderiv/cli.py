@@ -7,10 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from symderiv.commands import code, derive, examples
+from symderiv.commands import check, code, derive, examples
 from symderiv.errors import SymderivError
 
-_COMMANDS = (derive, code, examples)
+_COMMANDS = (derive, code, check, examples)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

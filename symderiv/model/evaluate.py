@@ -40,7 +40,7 @@ from symderiv.model.structure import Definition
 Position = tuple[int, ...]
 Bound = Mapping[Index, int]
 
-_RELATIONS = {
+RELATIONS = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -139,10 +139,10 @@ class Point:
         values = (self.value(child, at) for child in expr.children)
         if isinstance(expr, Logic):
             return all(values) if expr.op == "and" else any(values) == (expr.op == "or")
-        return bool(_RELATIONS[expr.op if isinstance(expr, Compare) else "=="](*values))
+        return bool(RELATIONS[expr.op if isinstance(expr, Compare) else "=="](*values))
 
     def _over(self, expr: Over, at: Bound) -> Real:
-        if (definition := spelled_out(expr)) is not None:
+        if expr.name != "prod" and (definition := spelled_out(expr)) is not None:
             return self.value(definition, at)
         m = self.context
         points = [
@@ -151,6 +151,8 @@ class Point:
         values = [self.value(expr.body, p) for p in points if not expr.where or self.value(expr.where, p)]
         if expr.name in ("sum", "mean"):
             return sum(values, m.zero) / (len(values) if expr.name == "mean" else 1)
+        if expr.name == "prod":
+            return m.fprod(values)
         if expr.name in ("max", "min"):
             return max(values) if expr.name == "max" else min(values)
         side = self.length(expr.indices[0].dim)

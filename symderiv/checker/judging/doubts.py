@@ -1,0 +1,72 @@
+"""Why sides that differ may still not be a slip: the reasons to say `undecided` rather than `wrong`."""
+
+from __future__ import annotations
+
+from symderiv.checker.judging.search import Attempt
+from symderiv.checker.judging.wording import shown, sym_name
+from symderiv.checker.meaning.reading import Doubt, Reading
+from symderiv.model.expr import Derivative, Expr, Ref, Size, Unspecified
+
+RENAMED = "is not defined in terms of the other side"
+
+
+def missing_path(attempt: Attempt) -> Doubt:
+    r = attempt.reading
+    slope = max(attempt.pathless, key=lambda slope: slope.of <= r.inputs.keys())
+    ends = sorted(name for name in r.reach(slope.of) if name in r.inputs and not name.startswith("#"))
+    others = {other.by for other in r.slopes} | {name for name in r.knowledge.usage.differentiated}
+    culprit = next((name for name in ends if name in slope.of or name in others), ends[0] if ends else slope.by)
+    numerator = ", ".join(sorted(map(shown, slope.of))) or "the numerator"
+    cause = f"nothing says how {numerator} depends on {shown(slope.by)}"
+    cause += f": {shown(culprit)} is not defined" * (culprit != slope.by)
+    return Doubt(cause, f"{sym_name(culprit)} = ...", attempt.is_vacuous)
+
+
+def symbols(r: Reading, side: Expr) -> set[str]:
+    """The inputs, unspecified functions and idle lengths that a side rests on."""
+    names = r.reach(side.names)
+    found = {name for name in names if name in r.inputs}
+    axes = {r.dims.root(dim) for variable in r.inputs.values() for dim in variable.shape}
+    axes |= {r.dims.root(dim) for _, dim, _ in r.ranges}
+    for expr in [side, *(r.definitions[name].body for name in names if name in r.definitions)]:
+        for part in expr.walk():
+            if isinstance(part, Unspecified) or (isinstance(part, Size) and r.dims.root(part) not in axes):
+                found.add(part.name)
+    return {name for name in found if not name.startswith("#")}
+
+
+def _unknown_slopes(r: Reading, expr: Expr, by: frozenset[str], seen: set[tuple[str, frozenset[str]]]) -> set[str]:
+    """The unspecified functions whose derivatives `expr` needs, when it is differentiated by `by`."""
+    found = set()
+    if isinstance(expr, Ref) and expr.name in r.definitions and (expr.name, by) not in seen:
+        seen.add((expr.name, by))
+        return _unknown_slopes(r, r.definitions[expr.name].body, by - {expr.name}, seen)
+    if isinstance(expr, Derivative):
+        return _unknown_slopes(r, expr.body, by | expr.by.names if isinstance(expr.by, Ref) else by, seen)
+    if isinstance(expr, Unspecified) and (expr.order or not by.isdisjoint(r.reach(expr.arg.names))):
+        found.add(expr.name)
+    return found.union(*(_unknown_slopes(r, child, by, seen) for child in expr.children))
+
+
+def doubts(attempt: Attempt, familiar: set[str], left_is_derivative: bool) -> list[Doubt]:
+    """`familiar` are the symbols of the chain's earlier steps that held."""
+    r, claim = attempt.reading, attempt.claim
+    found = [missing_path(attempt)] if attempt.pathless else []
+    left, right = symbols(r, claim.left), symbols(r, claim.right)
+    if strangers := sorted(right - left - familiar):
+        found.append(Doubt(f"{_listed(strangers)} {RENAMED}", f"{sym_name(strangers[0])} = ..."))
+    slopes = [{n for n in _unknown_slopes(r, side, frozenset(), set()) if n[0] != "#"} for side in (claim.left, claim.right)]
+    unknown = sorted((left | right) - r.inputs.keys() - r.dims.roots().keys())
+    if open_ := sorted(slopes[0] ^ slopes[1]) or (unknown if not slopes[0] and not r.slopes else []):
+        name = open_[0]
+        hint = f"{sym_name(name)} = ..." if ("generic", name) in r.memo else f"def {sym_name(name)}(u): return ..."
+        found.append(Doubt(f"{shown(name)} is not defined, and the step does not hold for every {shown(name)}", hint, True))
+    if (lost := sorted(left - right - familiar)) and not left_is_derivative:
+        found.append(Doubt(f"the step may use something that is known about {_listed(lost)}", f"{sym_name(lost[0])} = ..."))
+    if lone := sorted(index.name for index in claim.right.free - claim.left.free if index.name[0] != "#"):
+        found.append(Doubt(f"the index {lone[0]} is free on the right side only"))
+    return found + list(r.doubts)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(shown, names[:4]))

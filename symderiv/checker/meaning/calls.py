@@ -1,0 +1,164 @@
+"""Calls of the document's own functions, of built-in ones, and of those that it never specifies."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symderiv.checker.meaning import builtins, variables
+from symderiv.checker.meaning.knowledge import Meaning
+from symderiv.checker.meaning.positions import position, subscripted
+from symderiv.checker.meaning.reading import Reading, Scope, Variable
+from symderiv.checker.meaning.usage import base_of, names_in, script_letters, script_text
+from symderiv.checker.meaning.values import Value, entrywise, scalar
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import Invoked, Name, Quotient, bracketed, letter_of, product, replaced
+from symderiv.checker.text.vocabulary import built_in
+from symderiv.model.expr import Compare, Expr, Index, Num, Unspecified
+from symderiv.model.indices import substitute
+
+MAX_NODES = 20_000
+_ACTIVATIONS = ("f", "g", "σ", "φ", "ψ", "h", "a", "s", "ρ")
+
+
+def call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
+    """A call. If the step differentiates by calls of this function, it is a variable."""
+    is_closed = not scope.lift and not any(name in scope.values or Name(name.text) in scope.values for name in names_in(invoked))
+    if not (is_closed and r.learnt.get(("variable", invoked.function.text))):
+        return _call(r, invoked, scope)
+    usage = r.knowledge.usage
+    letters = [x for x in dict.fromkeys(script_letters(invoked)) if x in scope.bound or x in usage.indices]
+    pattern: Expr = invoked
+    for n, letter in enumerate(letters):
+        pattern = replaced(pattern, Name(letter), Num(n, "index"))  # type: ignore[arg-type]
+    key = invoked.function, pattern
+    if key not in r.memo:
+        inner = Scope()
+        value = _call(r, invoked, inner)
+        r.memo[key] = variables.name_value(r, r.unused(usage.symbol(invoked.function).key + "#"), value, (), inner), letters
+    found: Variable = r.memo[key][0]
+    renaming = dict(zip(r.memo[key][1], letters, strict=True))
+    ambient = tuple((renaming.get(letter, letter), dim) for letter, dim in found.ambient)
+    return variables.use(r, replace(found, ambient=ambient), (), scope)
+
+
+def _call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
+    name, args = invoked.function, invoked.args
+    symbol = r.knowledge.usage.symbol(name, scope.bound)
+    near, far = (
+        [m for m in meanings if m.moment.order not in r.excluded and _accepts(r, m, args)]
+        for meanings in r.knowledge.candidates(name, symbol.key, r.now)
+    )
+    known = built_in(name.text)
+    if known and not near:
+        return _built_in(r, known, invoked, scope)
+    if name.text == "σ" and not near and len(args) == 1 and "σ" not in r.knowledge.unspecified:
+        argument = r.read(args[0], scope)
+        is_array = argument.rank or script_letters(args[0])
+        function = r.choose("σ", ["sigmoid", "softmax"][: 1 + bool(is_array)], 1.4)
+        r.convention(f"σ is the {function}")
+        return builtins.apply(r, function, [argument])
+    meaning = variables.pick(r, (symbol.key, len(args), _pattern(args)), near, far)
+    if meaning is None:
+        return unspecified(r, invoked, scope)
+    if meaning.parameters is None or _are_own(meaning, args, scope):
+        found = variables.defined(r, meaning, symbol.form)
+        if found is None:
+            raise Unreadable(f"{name.text} has more indices than its definition on line {meaning.place.line}")
+        return variables.use(r, found, symbol.labels + symbol.subs, scope)
+    return _inlined(r, meaning, invoked, scope)
+
+
+def _pattern(args: tuple[Expr, ...]) -> str:
+    return ",".join(script_text(arg) for arg in args if isinstance(arg, Compare))
+
+
+def _built_in(r: Reading, function: str, invoked: Invoked, scope: Scope) -> Value:
+    subs = invoked.function.subs
+    if function == "prod" and len(invoked.args) > 1:  # as some books write the chain rule
+        return r.read(product(*map(bracketed, invoked.args), join="·"), scope)
+    value = builtins.apply(r, function, [r.read(arg, scope) for arg in invoked.args])
+    if function == "log" and subs:
+        base = Name("e") if script_text(subs[0]) == "e" else Num(int(text), text) if (text := "".join(map(script_text, subs))).isdigit() else subs[0]  # type: ignore[arg-type]
+        return r.read(Quotient(Name("#"), Invoked(Name("log"), (base,))), replace(scope, values={**scope.values, Name("#"): value}))
+    return subscripted(r, value, subs, scope) if subs else value
+
+
+def _accepts(r: Reading, meaning: Meaning, args: tuple[Expr, ...]) -> bool:
+    if meaning.parameters is None:
+        return all(isinstance(arg, Name) for arg in args)
+    if any(meaning is other for other, _ in r.open):
+        return False
+    pairs = zip(meaning.parameters, args, strict=False)
+    fits = all(parameter == arg or (isinstance(parameter, Name) and not isinstance(arg, Compare)) for parameter, arg in pairs)
+    shortened = len(args) < len(meaning.parameters) and set(args) <= set(meaning.parameters)
+    lengthened = args[: len(meaning.parameters)] == meaning.parameters
+    return (fits and len(args) == len(meaning.parameters)) or shortened or lengthened
+
+
+def _are_own(meaning: Meaning, args: tuple[Expr, ...], scope: Scope) -> bool:
+    """Whether the arguments are just the names that the definition uses."""
+    parameters = meaning.parameters or ()
+    shadowed = any(name in scope.values for arg in args for name in names_in(arg))
+    return (args == parameters and not shadowed) or len(args) != len(parameters)
+
+
+def _inlined(r: Reading, meaning: Meaning, invoked: Invoked, scope: Scope) -> Value:
+    usage = r.knowledge.usage
+    used = set(names_in(meaning.body))
+    texts = {name.text for name in used}
+    values: dict[Expr, Value] = {}
+    letters: dict[str, Expr] = {}
+    lift = ()
+    own, given = usage.symbol(meaning.name), usage.symbol(invoked.function, scope.bound)
+    pairs = list(zip(own.labels + own.subs, given.labels + given.subs, strict=False))
+    for parameter, arg in zip(meaning.parameters or (), invoked.args, strict=True):
+        if not isinstance(parameter, Name):
+            continue
+        scripts = parameter.labels + parameter.subs
+        if isinstance(arg, Name) and arg.text == parameter.text and scripts and len(arg.labels + arg.subs) == len(scripts) and all(map(letter_of, scripts)):
+            pairs += zip(scripts, arg.labels + arg.subs, strict=True)
+        elif letter_of(parameter) in script_letters(meaning.body) and parameter not in used:
+            pairs.append((parameter, arg))
+        elif parameter in used or (not scripts and parameter.text in texts):
+            values[parameter] = r.read(arg, scope)
+        elif parameter != arg:
+            r.doubt(f"the definition on line {meaning.place.line} does not show how it depends on {parameter.text}", decisive=True)
+    letters = {letter_of(old): position(r, new, scope) for old, new in pairs if letter_of(old)}
+    entry = {letter_of(letter): r.index(letter_of(letter)) for letter in meaning.entry}
+    r.open.append((meaning, own.form._replace(key=f"{own.key}()")))
+    if len(r.open) > variables.MAX_DEPTH:
+        raise Unreadable("the calls in this step are nested too deeply")
+    body = r.read(meaning.body, replace(scope.binding(letters | entry), values=values, lift=lift))
+    r.open.pop()
+    r.meanings.setdefault(f"{own.key}()", meaning)
+    if body.at(*r.fresh(body.shape)).size > MAX_NODES:
+        raise Unreadable("with its definitions written out, this step is too large")
+    value = _over_entries(body, tuple(entry.values())) if entry else body
+    extra = (given.labels + given.subs)[len(own.labels + own.subs) :]
+    return subscripted(r, value, extra, scope) if extra and value.rank else value
+
+
+def _over_entries(body: Value, indices: tuple[Index, ...]) -> Value:
+    def at(*positions: Expr) -> Expr:
+        return substitute(body.at(*positions[len(indices) :]), dict(zip(indices, positions, strict=False)))
+
+    return Value((*(index.dim for index in indices), *body.shape), at)
+
+
+def is_specified(r: Reading, name: Name) -> bool:
+    key = r.knowledge.usage.symbol(name).key
+    is_sigmoid = name.text == "σ" and "σ" not in r.knowledge.unspecified
+    return bool(built_in(name.text) or is_sigmoid or r.knowledge.candidates(name, key, r.now)[0])
+
+
+def unspecified(r: Reading, invoked: Invoked, scope: Scope, order: int = 0) -> Value:
+    """Any smooth function: of each entry if it looks like an activation, else of all of them."""
+    symbol = r.knowledge.usage.symbol(invoked.function, scope.bound)
+    args = [r.read(arg, scope) for arg in invoked.args]
+    key = symbol.key + _pattern(invoked.args)
+    indices = [scalar(position(r, sub, scope)) for sub in symbol.labels + symbol.subs]
+    if len(args) == 1 and (order or not indices):
+        usual = order > 0 or base_of(key) in r.knowledge.unspecified or (base_of(key) in _ACTIVATIONS and not r.learnt.get(("gradient", key))) or len(base_of(key)) > 3
+        if not args[0].rank or r.prefer(("entry by entry", key), usual):
+            return entrywise(r, lambda entry: Unspecified(key, order, entry), args)
+    return builtins.generic(r, key, args + indices)

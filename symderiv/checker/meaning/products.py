@@ -1,0 +1,200 @@
+"""A row of factors: which brackets are calls, and how far each function and operator reaches."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symderiv.checker.meaning import builtins, derivatives, sums
+from symderiv.checker.meaning.algebra import multiply
+from symderiv.checker.meaning.reading import Reading, Scope
+from symderiv.checker.meaning.usage import names_in, rewrap, unwrap
+from symderiv.checker.meaning.values import Value, entrywise
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import (
+    ONES,
+    Big,
+    Bracket,
+    Differential,
+    Factors,
+    Invoked,
+    Name,
+    Opaque,
+    Power,
+    Terms,
+    bare,
+    bracketed,
+    letter_of,
+)
+from symderiv.checker.text.vocabulary import built_in
+from symderiv.model.expr import ONE, Compare, Div, Expr, Logic
+
+Row = list[tuple[str, Expr]]
+
+_INDICATORS = (ONES, "I", "I_bb", "δ", "χ", "ind")
+_MINUS_ONE = Terms((ONE,), ("-",))
+
+
+def factors(r: Reading, syntax: Factors, scope: Scope) -> Value:
+    row = _with_calls(r, list(zip(syntax.joins, syntax.items, strict=True)), scope)
+    values: list[Value] = []
+    joins: list[str] = []
+    n = 0
+    while n < len(row):
+        join = row[n][0]
+        if join in ("/", "⊘") and values:
+            ends = sorted({_end_of_factor(row, n), _end_of_run(row, n)})
+            end = r.choose(("divides by", syntax, n), ends)
+            top = multiply(r, values, joins, (syntax, n))
+            values, joins = [entrywise(r, Div, [top, r.read(_joined(row[n:end]), scope)])], [""]
+        else:
+            value, end = _factor(r, row, n, syntax, scope)
+            values.append(value)
+            joins.append(join if joins else "")
+        n = end
+    return multiply(r, values, joins, syntax)
+
+
+def _joined(row: Row) -> Expr:
+    if not row:
+        raise Unreadable("a function or an operator has nothing to apply to")
+    return Factors(tuple(item for _, item in row), ("", *(join for join, _ in row[1:]))) if len(row) > 1 else row[0][1]
+
+
+def _function(item: Expr) -> Name | None:
+    """The built-in function that `item` names, perhaps with a power as in `\\tanh^2`."""
+    core = item.base if isinstance(item, Power) else item
+    return core if isinstance(core, Name) and built_in(core.text) else None
+
+
+def _is_operator(item: Expr) -> bool:
+    return isinstance(item, Big | Opaque) or (isinstance(item, Differential) and item.top is None)
+
+
+def _with_calls(r: Reading, row: Row, scope: Scope) -> Row:
+    result: Row = []
+    for n, (join, item) in enumerate(row):
+        item = _named_operator(r, item) if n + 1 < len(row) and not row[n + 1][0] else item
+        before = result[-1][1] if result and not join else None
+        bracket = unwrap(item)
+        if before is None or not isinstance(bracket, Bracket) or bracket.opener not in ("(", "[", "\\{"):
+            result.append((join, item))
+        elif isinstance(bracket.items[0], Compare | Logic) and (before == ONE or letter_of(before) in _INDICATORS):
+            result[-1] = result[-1][0], item
+        elif call := _call(r, before, item, bracket, scope):
+            result[-1] = result[-1][0], call
+        elif not _restates_arguments(r, before, bracket):
+            result.append((join, item))
+    return result
+
+
+def _named_operator(r: Reading, item: Expr) -> Expr:
+    """A bold D or H that is never defined, before a function: its derivative or its Hessian."""
+    if isinstance(item, Name) and item.bold and letter_of(item) in ("D", "H") and item.text not in r.knowledge.meanings:
+        by = [by for part in (r.subject.walk() if r.subject else ()) if isinstance(part, Differential) for by in part.by]
+        if r.prefer(("is an operator", item), False, 1.1):
+            return Differential(tuple(by[:1])) if item.text == "D" else Differential((), order=2)
+    return item
+
+
+def _call(r: Reading, before: Expr, item: Expr, bracket: Bracket, scope: Scope) -> Expr | None:
+    name = before.base if isinstance(before, Power) else before
+    if not isinstance(name, Name) or name in scope.values or letter_of(name) in scope.bound:
+        return None
+    call = Invoked(name, bracket.items)
+    if built_in(name.text):
+        if isinstance(before, Power) and before.exponent == _MINUS_ONE:
+            raise Unreadable(f"the inverse of {name.text} is not supported")
+        inside = item is not bracket and r.prefer(("script is inside", name, item), name.text == "det", 0.9)
+        called = Invoked(name, (item,)) if inside else rewrap(item, call)
+        return replace(before, base=called) if isinstance(before, Power) else called
+    usual = _is_usually_call(r, name, bracket)
+    if usual is None or (isinstance(before, Power) and before.exponent == _MINUS_ONE and not usual):
+        return None
+    if len(bracket.items) == 1 and not r.prefer(("is a call", call), usual and not _is_variance(r, before), 1.2):
+        return None
+    if isinstance(before, Power) and before.exponent == _MINUS_ONE:
+        raise Unreadable(f"the inverse of {name.text} is not supported")
+    return replace(before, base=rewrap(item, call)) if isinstance(before, Power) else rewrap(item, call)
+
+
+def _is_variance(r: Reading, before: Expr) -> bool:
+    return isinstance(before, Power) and derivatives.is_square(r, before)
+
+
+def _is_usually_call(r: Reading, name: Name, bracket: Bracket) -> bool | None:
+    """None if it cannot be one."""
+    usage = r.knowledge.usage
+    if len(bracket.items) > 1 or (name.primes and not name.bold):
+        return True
+    (argument,) = bracket.items
+    near, _ = r.knowledge.candidates(name, usage.symbol(name).key, r.now)
+    if name in set(names_in(argument)) and not any(isinstance(part, Bracket) for part in argument.walk()):
+        return None  # as in g(1 - g)
+    if near:
+        if near[0].parameters is not None:
+            return True
+        if isinstance(argument, Name):
+            return any(other.text == argument.text for other in names_in(near[0].body)) or name.text in usage.differentiated
+        return False if any(meaning.parameters for meaning in near) else None
+    if name.text == "σ":
+        return "σ" not in usage.squares or "σ" in usage.functions
+    if not usage.could_be_function(name):
+        return None
+    if r.knowledge.declaration(usage.symbol(name).key, r.now) or (name.bold and not usage.is_function(name)):
+        return False
+    is_plain = isinstance(argument, Name | Compare)
+    is_marked = any(call.function.primes for _, call in r.knowledge.calls.get(name.text, ()))
+    usual_name = name.text in "fghφψℓP" or (len(name.text) > 2 and "_" not in name.text) or name.text in r.knowledge.unspecified
+    return bracket.opener == "(" and (is_marked or (usual_name and (usage.is_function(name) or name.text not in usage.alone or name.text in "fgφ")) or (is_plain and not name.subs) or (usage.is_function(name) and name.text not in usage.arrays and name.text in usage.differentiated))
+
+
+def _restates_arguments(r: Reading, before: Expr, bracket: Bracket) -> bool:
+    """Whether the bracket in `∂f/∂x (x, y)` only says where the derivative is taken."""
+    if not isinstance(before, Differential) or before.top is None:
+        return False
+    if not all(isinstance(item, Name) for item in bracket.items):
+        if len(bracket.items) > 1:
+            raise Unreadable("a derivative at a stated point is not supported in this form")
+        return False
+    return len(bracket.items) > 1 or r.prefer(("says where", before), bracket.items[0] in before.by)
+
+
+def _end_of_factor(row: Row, n: int) -> int:
+    """Where the factor ends that starts at `n`, with the functions before it."""
+    while n < len(row) - 1 and _function(row[n][1]):
+        n += 1
+    return len(row) if n < len(row) and _is_operator(row[n][1]) else n + 1
+
+
+def _end_of_run(row: Row, n: int) -> int:
+    """Where the factors end that stand side by side from `n`."""
+    start = _end_of_factor(row, n)
+    return next((m for m in range(start, len(row)) if row[m][0]), len(row))
+
+
+def _factor(r: Reading, row: Row, n: int, syntax: Factors, scope: Scope) -> tuple[Value, int]:
+    """The value of the factor that starts at `n`, and where it ends."""
+    item, question = row[n][1], ("reach", syntax, n)
+    if not _is_operator(item) and not (_function(item) and n + 1 < len(row)):
+        return r.read(item, scope), n + 1
+    one, run = _end_of_factor(row, n + 1), _end_of_run(row, n + 1)
+    if isinstance(item, Opaque):
+        r.doubt(f"{item.text.partition('_')[0]} cannot be evaluated at a point", decisive=True)
+        return builtins.generic(r, f"#{item.text}", [r.read(_joined(row[n + 1 :]), scope)]), len(row)
+    if isinstance(item, Big):
+        end = r.choose(question, list(dict.fromkeys([len(row), run, one])), 1.4)
+        return sums.ranged(r, item, _joined(row[n + 1 : end]), scope), end
+    if isinstance(item, Differential):
+        operand = bare(row[n + 1][1]) if n + 1 < len(row) else None
+        is_closed = operand is not None and (isinstance(row[n + 1][1], Bracket) or not item.by or letter_of(operand) in r.knowledge.usage.differentiated or (isinstance(unwrap(operand), Invoked) and unwrap(operand) is not operand))
+        later = next((m for m in range(n + 2, len(row)) if isinstance(row[m][1], Differential)), len(row))
+        ends = [one, run, len(row)] if is_closed and (one == len(row) or row[one][0] or not isinstance(row[n + 1][1], Bracket)) else [max(later, one), run, one, len(row)]
+        end = r.choose(question, list(dict.fromkeys(ends)), 0.8)
+        return derivatives.differential(r, item, _joined(row[n + 1 : end]), scope), end
+    plain = next((m for m in range(one, run) if not isinstance(unwrap(row[m][1]), Name) or _function(row[m][1])), run)
+    usual = plain if not isinstance(unwrap(row[n + 1][1]), Name) or (len(row[n + 1 : plain]) > 1 and _function(item) and isinstance(row[n + 1][1], Name) and row[n + 1][1].text == "π") else one
+    end = r.choose(question, list(dict.fromkeys([usual if not isinstance(unwrap(row[n + 1][1]), Bracket) else one, plain, one, run, len(row)])), 0.9)
+    function = _function(item)
+    assert function
+    called = Invoked(function, (bracketed(_joined(row[n + 1 : end])),))
+    return r.read(replace(item, base=called) if isinstance(item, Power) else called, scope), end

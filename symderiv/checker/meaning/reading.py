@@ -1,0 +1,184 @@
+"""One reading of a step: an answer to each question that the notation leaves open.
+
+Code that meets an ambiguity calls `choose`, and goes on as if there were none. The search in
+`judging.search` replays it with other answers. Code that finds out too late that a symbol is, say, a vector
+calls `learn`, which starts the reading again with that known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from symderiv.checker.meaning.dims import Dims
+from symderiv.checker.meaning.knowledge import Knowledge, Meaning, Moment
+from symderiv.checker.meaning.usage import Form
+from symderiv.checker.text.pages import Unreadable
+from symderiv.model.expr import Expr, Index, Ref, Shape
+from symderiv.model.structure import Definition
+
+if TYPE_CHECKING:
+    from symderiv.checker.meaning.values import Value
+
+MAX_WORK = 40_000
+"""Nodes of syntax that one reading may interpret."""
+
+T = TypeVar("T")
+Choices = Mapping[Hashable, int]
+
+
+class Restart(Exception):
+    """Something was learnt that changes what has been read."""
+
+
+class Doubt(NamedTuple):
+    """A reason why a difference between the sides may not be the author's slip."""
+
+    cause: str
+    hint: str = ""
+    decisive: bool = False
+    """If not, an edit that repairs the step outweighs it."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    key: str
+    shape: Shape
+    ambient: tuple[tuple[str, Expr], ...] = ()
+    """Index letters that its definition uses without binding them, and their lengths: further, leading axes."""
+    row: bool | None = False
+    loose: tuple[Form, ...] = ()
+
+
+class Slope(NamedTuple):
+    """A derivative that the reading holds."""
+
+    of: frozenset[str]
+    by: str
+    is_of_name: bool
+    is_held: bool
+
+
+@dataclass(frozen=True)
+class Scope:
+    free: dict[str, Index] = field(default_factory=dict)
+    """The unbound index letters met so far."""
+    bound: Mapping[str, Expr] = field(default_factory=dict)
+    values: Mapping[Expr, Value] = field(default_factory=dict)
+    """The arguments of the function whose body is being read."""
+    lift: tuple[tuple[bool, Index], ...] = ()
+    """When a definition is applied to one sample: whether its index is a label, and the index."""
+    outside: frozenset[str] = frozenset()
+    """Letters that are free on the other side."""
+
+    def binding(self, letters: Mapping[str, Expr]) -> Scope:
+        return replace(self, bound={**self.bound, **letters})
+
+
+@dataclass
+class Reading:
+    knowledge: Knowledge
+    now: Moment
+    choices: Choices
+    learnt: dict[Hashable, Any]
+    interpret: Callable[[Reading, Expr, Scope], Value]
+    excluded: range = range(0)
+    """The moments of definitions that must not be used, because they are the ones being judged."""
+    hinted: bool = False
+    """Whether what nearby formulas transpose is an array here too."""
+    subject: Expr | None = None
+    """The first side of the chain."""
+
+    asked: dict[Hashable, tuple[int, float]] = field(default_factory=dict)
+    dims: Dims = field(default_factory=Dims)
+    inputs: dict[str, Variable] = field(default_factory=dict)
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    variables: dict[tuple[str, int], Variable] = field(default_factory=dict)
+    forms: dict[Form, Variable] = field(default_factory=dict)
+    labels: dict[str, Expr] = field(default_factory=dict)
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    """The definitions used, by the name of their variable or function."""
+    slopes: list[Slope] = field(default_factory=list)
+    ranges: list[tuple[Expr, Expr, int | None]] = field(default_factory=list)
+    """Each sum's sign, its axis, and where it starts."""
+    numbered: set[tuple[str, str]] = field(default_factory=set)
+    """Keys such as `w_1`, each with the key that it may be an entry of."""
+    conventions: dict[str, None] = field(default_factory=dict)
+    provisos: dict[str, None] = field(default_factory=dict)
+    doubts: dict[Doubt, None] = field(default_factory=dict)
+    has_shapes: bool = False
+    """Whether a transpose, bold type or a declared shape was met."""
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    open: list[tuple[Meaning, Form]] = field(default_factory=list)
+    """The definitions that are being read, outermost first."""
+    work: int = 0
+    _numbers: count[int] = field(default_factory=count)
+    _reach: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    def read(self, syntax: Expr, scope: Scope) -> Value:
+        self.spend()
+        return self.interpret(self, syntax, scope)
+
+    def spend(self, work: int = 1) -> None:
+        self.work += work
+        if self.work > MAX_WORK:
+            raise Unreadable("with its definitions written out, this step is too large")
+
+    def choose(self, question: Hashable, options: Sequence[T], cost: float = 1) -> T:
+        """One of `options`, by default the first. Questions of a lower `cost` are varied sooner."""
+        if len(options) > 1:
+            self.asked.setdefault(question, (len(options), cost))
+        answer = self.choices.get(question, 0)
+        return options[answer if answer < len(options) else 0]
+
+    def prefer(self, question: Hashable, usual: bool = True, cost: float = 1) -> bool:
+        return self.choose(question, (usual, not usual), cost)
+
+    def learn(self, what: Hashable, value: Any = True) -> None:
+        if self.learnt.get(what) != value:
+            self.learnt[what] = value
+            raise Restart
+
+    def doubt(self, cause: str, hint: str = "", decisive: bool = False) -> None:
+        self.doubts[Doubt(cause, hint, decisive)] = None
+
+    def convention(self, text: str) -> None:
+        self.conventions[text] = None
+
+    @property
+    def first(self) -> int:
+        """The number of the first entry."""
+        return 0 if self.learnt.get("from zero") or self.now.section in self.knowledge.from_zero else 1
+
+    def fresh(self, shape: Shape) -> tuple[Index, ...]:
+        return tuple([Index(f"#{next(self._numbers)}", dim) for dim in shape])
+
+    def index(self, letter: str) -> Index:
+        return Index(letter, self.dims.new())
+
+    def unused(self, key: str) -> str:
+        taken = key in self.inputs or key in self.definitions
+        return f"{key}#{next(self._numbers)}" if taken else key
+
+    def weights(self, name: str, shape: Shape) -> Callable[[tuple[Expr, ...]], Expr]:
+        """A hidden input, which makes a generic function treat its entries differently."""
+        known = self.inputs.setdefault(name, Variable(name, name, shape))
+        for one, other in zip(known.shape, shape, strict=True):
+            self.dims.unify(one, other)
+        return lambda at: Ref(name, at)
+
+    def define(self, definition: Definition) -> None:
+        self.inputs.pop(definition.name, None)
+        self.definitions[definition.name] = definition
+        self._reach.clear()
+
+    def reach(self, names: frozenset[str]) -> frozenset[str]:
+        """`names`, and all that their definitions use."""
+        for name in names:
+            if name not in self._reach:
+                own = self.definitions.get(name)
+                self._reach[name] = self.reach(own.body.names) | {name} if own else frozenset([name])
+        return frozenset().union(*(self._reach[name] for name in names))

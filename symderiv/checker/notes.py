@@ -1,0 +1,100 @@
+"""Checks files, folders and text."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from symderiv.checker.judging.verdicts import judge
+from symderiv.checker.meaning.outline import outline
+from symderiv.checker.report import Line, Report, Step
+from symderiv.checker.text.comments import Statement, model_text, read_statements
+from symderiv.checker.text.finding import MAX_BYTES, SYNTAXES, find
+from symderiv.errors import Place, SymderivError
+from symderiv.files import decode, read_text
+from symderiv.model.loading import example, example_names, load
+from symderiv.model.structure import Model
+
+PathLike = str | os.PathLike[str]
+_SKIPPED = ("node_modules", "site-packages", "__pycache__")
+
+
+def check(
+    *paths: PathLike | Iterable[PathLike],
+    text: str | None = None,
+    model: Model | PathLike | None = None,
+    progress: Callable[[list[str]], Iterable[str]] = iter,
+) -> Report:
+    """Test every `=` in files, in folders, in standard input (`"-"`), or in `text`.
+
+    `model` supplies definitions: a model, a `.sym` file or the name of an example. `progress` is given the
+    list of files and yields them, as `tqdm` does.
+    """
+    if not paths and text is None:
+        raise SymderivError("there is nothing to check", hint="give a file, a folder or text=")
+    given = [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]
+    files = list(dict.fromkeys(file for path in given for file in _files(os.fspath(path))))
+    statements = _statements(model)
+    lines = list(_lines(text.removeprefix("\ufeff"), "<text>", None, statements)) if text is not None else []
+    for file in progress(files):
+        if file == "-":
+            lines += _lines(decode(sys.stdin.buffer.read(MAX_BYTES), "<stdin>"), "<stdin>", None, statements)
+        else:
+            lines += _lines(read_text(file, MAX_BYTES), file, Path(file).parent, statements)
+    kept = _once_each(lines)
+    steps = tuple(step for line in kept for *_, step in line.rest if step)
+    return Report(steps, tuple(["<text>"] * (text is not None) + files), tuple(kept))
+
+
+def _files(path: str) -> Iterator[str]:
+    if path != "-" and not os.path.exists(path):
+        hint = "to check text, pass it as text=" if "\n" in path or "$" in path else ""
+        raise SymderivError(f"there is no file or folder {path[:200]}", hint=hint)
+    if not os.path.isdir(path):
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED)
+        found = (os.path.join(folder, name) for name in sorted(names) if Path(name).suffix.lower() in SYNTAXES)
+        yield from filter(os.path.isfile, found)
+
+
+def _statements(model: Model | PathLike | None) -> list[Statement]:
+    if model is None:
+        return []
+    if not isinstance(model, Model):
+        is_example = model in example_names() and not os.path.isfile(model)
+        model = example(os.fspath(model)) if is_example else load(model)
+    return read_statements(model_text(model), Place(model.path, 1, 1))
+
+
+def _lines(text: str, path: str, folder: Path | None, model: list[Statement]) -> Iterator[tuple[bool, Line]]:
+    """The chains of a document, each with whether it stands in a file that the document reads."""
+    for passage, rulings in judge(outline(find(text, path, folder), model)):
+        rest = []
+        for link, ruling in zip(passage.links, rulings, strict=True):
+            place, cell = link.place, link.right.side.formula.page.cell
+            step = ruling and Step(
+                **vars(ruling),
+                path=place.path,
+                line=place.line,
+                column=place.column,
+                cell=cell,
+                left=link.left.side.source,
+                right=link.right.side.source,
+                source_line=place.text,
+            )
+            rest.append((link.relation.text, link.right.side.tokens, step))
+        if any(rulings):
+            yield passage.links[0].place.path != path, Line(passage.links[0].left.side.tokens, tuple(rest))
+
+
+def _once_each(lines: list[tuple[bool, Line]]) -> list[Line]:
+    """A file that another reads is reported as a part of that one, where its macros and definitions are."""
+
+    def path(line: Line) -> str:
+        return os.path.normpath(next(step.path for *_, step in line.rest if step))
+
+    included = {path(line) for is_included, line in lines if is_included}
+    return [line for is_included, line in lines if is_included or path(line) not in included]

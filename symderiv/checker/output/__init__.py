@@ -1,0 +1,1 @@
+"""A report as text, JSON, GitHub annotations or a page."""

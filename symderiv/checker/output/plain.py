@@ -1,0 +1,109 @@
+"""A report for a terminal, as JSON, and as GitHub's annotations."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from symderiv.checker.report import Report, Step
+from symderiv.errors import Place
+
+_LEVELS = {"wrong": "error", "undecided": "warning", "conditional": "notice"}
+_COLOURS = {"holds": 32, "conditional": 36, "wrong": 31, "undecided": 33, "statement": 2}
+_COMMENTS = {".tex": "% symderiv: {}", ".ltx": "% symderiv: {}", ".rst": ".. symderiv: {}"}
+_WIDTH = 400
+
+
+def printable(text: str) -> str:
+    """`text` on one line, of a length that can be read, with nothing that a terminal would obey."""
+    line = "".join(character if character.isprintable() else " " for character in text[:_WIDTH])
+    return line + "..." * (len(text) > _WIDTH)
+
+
+def location(step: Step) -> str:
+    return f"{printable(step.path)}{f':cell {step.cell}' * bool(step.cell)}:{step.line}:{step.column}"
+
+
+def comment(step: Step) -> str:
+    """The comment that would decide an undecided step, as its file would spell it."""
+    return step.comment and _COMMENTS.get(PurePath(step.path).suffix, "<!-- symderiv: {} -->").format(step.comment)
+
+
+def details(step: Step) -> Iterator[tuple[str, str]]:
+    """What a finding says beyond its message, each with a label."""
+    if step.read_as:
+        yield from zip(("left", "right"), step.read_as, strict=True)
+    yield from (("using", definition) for definition in step.definitions[-8:])
+    if step.conventions:
+        yield "reading", "; ".join(step.conventions)
+    for label, content in (("example", step.counterexample), ("repair", step.repair), ("add", comment(step))):
+        if content:
+            yield label, content
+
+
+def summary(report: Report) -> str:
+    counts = report.summary
+    if not report.steps:
+        return f"Nothing was checked: no = was found in any formula of {_files(report)}."
+    listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    if not report.checked:
+        opening = "Nothing was checked"
+    elif counts["wrong"]:
+        opening = f"{counts['wrong']} wrong step{'s' * (counts['wrong'] > 1)}"
+    else:
+        claims = report.checked + counts["undecided"]
+        opening = f"No slip found in the {report.checked} of {claims} claims that could be tested"
+        opening = opening if counts["undecided"] else f"No slip found in {claims} claim{'s' * (claims > 1)}"
+    return f"{opening}, in {_files(report)}: {listed}."
+
+
+def _files(report: Report) -> str:
+    return printable(report.paths[0]) if len(report.paths) == 1 else f"{len(report.paths)} files"
+
+
+def text(report: Report, verbose: bool = False, colour: bool = False) -> str:
+    lines = []
+    for step in report.steps:
+        if step.verdict not in _LEVELS and not verbose:
+            continue
+        verdict = f"\033[1;{_COLOURS[step.verdict]}m{step.verdict}\033[0m" if colour else step.verdict
+        lines.append(f"{location(step)}: {verdict}: {printable(step.message)}")
+        if step.verdict == "wrong" or step.pointer:
+            lines.append((step.pointer or Place(step.path, step.line, step.column, step.source_line)).excerpt())
+        lines += [f"    {label + ':':9}{printable(content)}" for label, content in details(step)]
+        lines += [""] * (step.verdict == "wrong")
+    held = [step for step in report.steps if step.verdict == "holds" and not verbose]
+    conventions = list(dict.fromkeys(convention for step in held for convention in step.conventions))
+    if conventions:
+        lines.append(f"Read with: {printable('; '.join(conventions))}")
+    return "\n".join([*lines, summary(report), ""])
+
+
+def as_json(report: Report) -> str:
+    always = ("path", "cell", "line", "column", "left", "right", "verdict", "message")
+    optional = ("repair", "read_as", "definitions", "conventions", "counterexample")
+    steps = [
+        {name: getattr(step, name) for name in always}
+        | {name: getattr(step, name) for name in optional if getattr(step, name)}
+        | ({"comment": comment(step)} if step.comment else {})
+        for step in report.steps
+    ]
+    totals = report.summary | {"checked": report.checked, "files": len(report.paths)}
+    return json.dumps({"steps": steps, "summary": totals}, indent=2, ensure_ascii=False) + "\n"
+
+
+def annotations(report: Report) -> str:
+    """Workflow commands. GitHub knows no cells, so a notebook's findings name theirs in the message."""
+    lines = []
+    for step in report.steps:
+        if step.verdict in _LEVELS:
+            where = f"file={_escaped(step.path, ':,')}" + f",line={step.line},col={step.column}" * (not step.cell)
+            message = f"cell {step.cell}, line {step.line}: " * bool(step.cell) + printable(step.message)
+            message = "\n".join([message, *(f"{label}: {printable(content)}" for label, content in details(step))])
+            lines.append(f"::{_LEVELS[step.verdict]} {where},title=symderiv%3A {step.verdict}::{_escaped(message)}")
+    return "\n".join([*lines, summary(report), ""])
+
+
+def _escaped(content: str, also: str = "") -> str:
+    return "".join(f"%{ord(c):02X}" if c in f"%\r\n{also}" else c for c in content)

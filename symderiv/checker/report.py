@@ -1,0 +1,97 @@
+"""What a check finds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from symderiv.checker.text.chains import Tokens
+from symderiv.errors import Place
+
+VERDICTS = ("holds", "conditional", "wrong", "undecided", "statement")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: str
+    message: str
+    repair: str = ""
+    """For a wrong step, one edit after which it holds."""
+    comment: str = ""
+    """For an undecided step, what a `symderiv:` comment would have to say."""
+    read_as: tuple[str, str] | None = None
+    definitions: tuple[str, ...] = ()
+    conventions: tuple[str, ...] = ()
+    counterexample: str = ""
+    pointer: Place | None = None
+    """The place that could not be read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Ruling):
+    """One `=`, with its verdict. In a notebook, `line` counts within the `cell`; all count from 1."""
+
+    path: str
+    line: int
+    column: int
+    cell: int | None
+    left: str
+    right: str
+    source_line: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A chain as the page shows it: its first side, then each relation with its side and its step."""
+
+    first: Tokens
+    rest: tuple[tuple[str, Tokens, Step | None], ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    steps: tuple[Step, ...]
+    paths: tuple[str, ...] = ()
+    lines: tuple[Line, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def summary(self) -> dict[str, int]:
+        counts = Counter(step.verdict for step in self.steps)
+        return {verdict: counts[verdict] for verdict in VERDICTS}
+
+    @property
+    def wrong(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.verdict == "wrong")
+
+    @property
+    def checked(self) -> int:
+        """How many steps were decided."""
+        return sum(step.verdict in ("holds", "conditional", "wrong") for step in self.steps)
+
+    def to_text(self, verbose: bool = False) -> str:
+        from symderiv.checker.output.plain import text
+
+        return text(self, verbose)
+
+    def to_json(self) -> str:
+        from symderiv.checker.output.plain import as_json
+
+        return as_json(self)
+
+    def to_github(self) -> str:
+        from symderiv.checker.output.plain import annotations
+
+        return annotations(self)
+
+    def to_html(self) -> str:
+        from symderiv.checker.output.page import page
+
+        return page(self)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        from symderiv.checker.output.page import fragment
+
+        return fragment(self)

@@ -1,0 +1,259 @@
+"""Splits a formula into chains: sides joined by relations, with the conditions written beside them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from symderiv.checker.text.pages import Formula, Unreadable
+from symderiv.checker.text.tokens import Token
+
+EQUALS = ("=", ":=", "=:", "≡")
+RELATIONS = (*EQUALS, "≈", "←", "<", ">", "≤", "≥", "≠", "∈", "∉")
+OPERATORS = ("+", "-", "·", "×", "*", "/", "⊙", "⊗")
+OPENERS = {"(": ")", "[": "]", "\\{": "\\}", "{": "}", "⟨": "⟩"}
+CLOSERS = tuple(OPENERS.values())
+
+_CONDITION = re.compile(r"\b(if|for|when|whenever|case|given|assuming|at)\b[\s:,]*(all|each|every)?\s*$|[若当]", re.I)
+_REASON = re.compile(r"\b(since|because|using|by|as|from|uses?)\b", re.IGNORECASE)
+
+Tokens = list[Token]
+
+
+@dataclass
+class Side:
+    tokens: Tokens
+    formula: Formula
+    problem: Unreadable | None = None
+    """Why its formula has no tokens."""
+
+    @property
+    def source(self) -> str:
+        if not self.tokens:
+            return ""
+        start, end = min(t.start for t in self.tokens), max(t.end for t in self.tokens)
+        return " ".join(self.formula.page.text[start:end].split())
+
+
+@dataclass
+class Chain:
+    """`sides[0] relations[0] sides[1] ...`. A relation lies in the formula of the side after it."""
+
+    sides: list[Side]
+    relations: Tokens = field(default_factory=list)
+    conditions: list[Tokens] = field(default_factory=list)
+    role: str = "main"
+    """`main`, `condition` (after "if" or "for"), or `reason` (in a column of comments, or after "since")."""
+
+    @property
+    def formula(self) -> Formula:
+        return self.sides[0].formula
+
+
+def partners(tokens: Tokens) -> dict[int, int]:
+    """For each bracket or environment that is closed, the position of its end."""
+    pairs: dict[int, int] = {}
+    open_: list[int] = []
+    groups: list[int] = []  # braces and environments, which a stray round bracket cannot close
+    for n, token in enumerate(tokens):
+        if token.kind == "begin" or token.is_("{"):
+            groups.append(len(open_))
+            open_.append(n)
+        elif token.kind == "end" or token.is_("}"):
+            if groups:
+                level = groups.pop()
+                pairs[open_[level]] = n
+                del open_[level:]
+        elif token.kind != "sign":
+            continue
+        elif token.text in OPENERS:
+            open_.append(n)
+        elif token.text in CLOSERS and len(open_) > (groups[-1] + 1 if groups else 0):
+            pairs[open_.pop()] = n
+        elif token.text in EQUALS and n and tokens[n - 1].is_("&", "\\\\"):
+            del open_[groups[-1] + 1 if groups else 0 :]  # no bracket reaches over an aligned `=`
+    return pairs
+
+
+def outermost(tokens: Tokens) -> Iterator[int]:
+    """The positions outside all brackets, counting an opening bracket itself."""
+    pairs, n = partners(tokens), 0
+    while n < len(tokens):
+        yield n
+        n = pairs.get(n, n) + 1
+
+
+def split(tokens: Tokens, *signs: str) -> list[Tokens]:
+    cuts = [n for n in outermost(tokens) if tokens[n].is_(*signs)]
+    return [tokens[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(tokens)], strict=True)]
+
+
+def has_relation(tokens: Tokens) -> bool:
+    return any(tokens[n].is_(*RELATIONS) for n in outermost(tokens))
+
+
+def _unwrapped(tokens: Tokens) -> Tokens:
+    """Without the environments, braces and big brackets that only arrange rows."""
+    pairs = partners(tokens)
+    kept: Tokens = []
+    dropped: dict[int, bool] = {}
+    n = 0
+    while n < len(tokens):
+        token, end = tokens[n], pairs.get(n)
+        before = next((t for t in reversed(kept[-3:]) if not t.is_("&", "\\quad")), None)
+        at_start = before is None or before.kind == "text" or before.is_("\\\\", "⇒", "→", ",", ":")
+        following = tokens[n + 1] if n + 1 < len(tokens) else token
+        if n in dropped:
+            kept += [token._replace(kind="sign", text="\\\\")] * dropped[n]
+        elif token.kind == "end" or (token.is_("\\{") and at_start and following.kind == "begin" and end is None):
+            pass
+        elif token.kind == "begin" and "matrix" not in token.text and (at_start or _arranges(token, before)):
+            kept += [token._replace(kind="sign", text="\\\\")] * at_start
+            if end is not None:
+                dropped[end] = True
+        elif end is not None and token.is_("{") and _is_idle(tokens[n + 1 : end], before):
+            dropped[end] = False
+        else:
+            kept += tokens[n : (end or n) + 1]
+            n = end or n
+        n += 1
+    return kept
+
+
+def _arranges(begin: Token, before: Token | None) -> bool:
+    return "cases" not in begin.text and begin.text != "array" and not (before and before.is_("\\{"))
+
+
+def _is_idle(inside: Tokens, before: Token | None) -> bool:
+    """Whether braces are not an argument, and hold what cannot be one factor."""
+    if not inside or (before and (before.kind == "unknown" or before.is_("^", "_", "\\frac", "\\sqrt"))):
+        return not inside and not (before and before.is_("^", "_"))
+    return inside[0].kind == "begin" or (any(token.is_(*RELATIONS) for token in inside[:400]) and has_relation(inside[:400]))
+
+
+def _rows(tokens: Tokens) -> list[Tokens]:
+    """The rows, with a line that is only broken joined up again."""
+    rows: list[Tokens] = []
+    for row in split(tokens, "\\\\"):
+        content = [token for token in row if not token.is_("&", "\\quad")]
+        if not content:
+            continue
+        last = rows[-1][-1] if rows else None
+        indented = row[0].is_("&", "\\quad") and not any(token.is_("&") for token in row[2:])
+        goes_on = content[0].is_(*OPERATORS) and (not content[0].is_("-") or indented or not has_relation(row))
+        bare = indented and not has_relation(row) and content[0].kind != "text"
+        if last and (last.is_(*OPERATORS, *EQUALS) or goes_on or bare) and not content[0].is_(*RELATIONS):
+            main, *remarks = _columns(rows[-1])
+            rows[-1] = [*main, *row[row.index(content[0]) :], *(token for part in remarks for token in part)]
+        else:
+            rows.append(row)
+    return rows
+
+
+def _columns(row: Tokens) -> list[Tokens]:
+    """A row and, if it has one, its column of comments."""
+    for n in outermost(row):
+        if n > 1 and row[n].is_("&") and row[n - 1].is_("&") and has_relation(row[: n - 1]):
+            return [row[: n - 1], row[n - 1 :]]
+    return [row]
+
+
+def _clauses(row: Tokens) -> Iterator[tuple[str, Tokens]]:
+    """The parts of a row between its separators, each with its role."""
+    role, start = "main", 0
+    related = False
+    for n in outermost(row):
+        token = row[n]
+        related |= token.is_(*RELATIONS)
+        if token.is_("&", "\\quad"):
+            before = next((t for t in reversed(row[max(start, n - 4) : n]) if not t.is_("&", "\\quad")), None)
+            after = next((t for t in row[n + 1 : n + 5] if not t.is_("&", "\\quad")), None)
+            joins = (before and before.is_(*RELATIONS, *OPERATORS)) or (after and after.is_(*RELATIONS, *OPERATORS[2:], "+"))
+            minus = after and after.is_("-") and not has_relation(row[n:])
+            if joins or minus or not before or (token.is_("&") and not related):
+                continue
+        elif token.kind != "text" and not token.is_(",", ";", "⇒", "→", ":"):
+            continue
+        yield role, row[start:n]
+        if token.kind == "text":
+            reason = _REASON.search(token.text) or (role == "reason" and "where" not in token.text)
+            role = "condition" if _CONDITION.search(token.text) else "reason" if reason else "main"
+            role = role if token.text != "and" else _previous_role(row[:n], role)
+        elif token.is_("&") and row[n + 1 : n + 2] and row[n + 1].is_("&"):
+            role = "reason"
+        elif token.is_("⇒", "→", ":") or (role == "condition" and token.is_("&", "\\quad") and related):
+            role = "main"
+        start, related = n + 1, False
+    yield role, row[start:]
+
+
+def _previous_role(before: Tokens, otherwise: str) -> str:
+    words = [token.text for token in before if token.kind == "text" and token.text != "and"]
+    return "condition" if words and _CONDITION.search(words[-1]) else otherwise
+
+
+def _trimmed(tokens: Tokens) -> Tokens:
+    """Without alignment, closing punctuation and a typed equation number."""
+    outer = set(outermost(tokens))
+    tokens = [token for n, token in enumerate(tokens) if n not in outer or not token.is_("&", "\\quad")]
+    while tokens and tokens[-1].is_("."):
+        tokens.pop()
+    return tokens
+
+
+def _without_number(tokens: Tokens, text: str) -> Tokens:
+    opener = next((n for n in range(len(tokens) - 2, max(0, len(tokens) - 8), -1) if tokens[n].is_("(")), None)
+    if opener and re.fullmatch(r"\(\d[\d.]*[a-z]?\)", "".join(token.text for token in tokens[opener:])):
+        gap = text[tokens[opener - 1].end : tokens[opener].start]
+        if re.search(r"~|\\[ ,;]|\s{3}", gap) or tokens[opener - 1].is_("…", "."):
+            return _trimmed(tokens[: opener - tokens[opener - 1].is_("…")])
+    return tokens
+
+
+def _bracketed_condition(tokens: Tokens) -> tuple[Tokens, Tokens]:
+    """Parts `x (i ≠ j)` into `x` and `i ≠ j`, unless the bracket is an indicator's or a probability's."""
+    *_, last = [0, *outermost(tokens)]
+    if not tokens or not tokens[last].is_("(") or not tokens[-1].is_(")"):
+        return tokens, []
+    inside = tokens[last + 1 : -1]
+    if inside and inside[0].kind == "text":
+        return tokens[:last], inside[1:] if _CONDITION.search(inside[0].text) else []
+    apart = last == 0 or tokens[last].start - tokens[last - 1].end > 1
+    return (tokens[:last], inside) if apart and has_relation(inside) else (tokens, [])
+
+
+def _compares_letters(tokens: Tokens) -> bool:
+    if len(tokens) != 3 or not tokens[1].is_("=", "≠"):
+        return False
+    return tokens[1].is_("≠") or all(token.text in tuple("ijklmnc") for token in tokens[::2])
+
+
+def read_chains(tokens: Tokens, formula: Formula, previous: Chain | None) -> list[Chain]:
+    """The chains that start in a formula. A row that starts with a relation extends `previous`."""
+    chains: list[Chain] = []
+    waiting: list[Tokens] = []
+    for row in _rows(_unwrapped(tokens)):
+        current: Chain | None = None
+        for role, clause in _clauses(row):
+            clause, condition = _bracketed_condition(_without_number(_trimmed(clause), formula.page.text))
+            cuts = [n for n in outermost(clause) if clause[n].is_(*RELATIONS)]
+            bounds = zip([-1, *cuts], [*cuts, len(clause)], strict=True)
+            sides = [Side(clause[a + 1 : b], formula) for a, b in bounds]
+            chain = Chain(sides, [clause[n] for n in cuts], role=role)
+            limits = cuts and current and not any(clause[n].is_(*EQUALS, "∈", "≈", "←") for n in cuts)
+            if cuts and (_compares_letters(clause) or limits or (role == "condition" and len(clause) < 16)):
+                chain.role, condition = "condition", clause
+                chains.append(chain)
+            elif cuts and previous and not sides[0].tokens:
+                previous.sides += sides[1:]
+                previous.relations += chain.relations
+                current = previous
+            elif clause and (cuts or current is None):
+                chains.append(chain)
+                if role != "reason" or current is None:
+                    chain.conditions, waiting = waiting, []
+                    current = previous = chain
+            if condition:
+                (current.conditions if current else waiting).append(condition)
+    return chains

@@ -1,0 +1,53 @@
+"""Reads `x_1 + ... + x_n` and its like as a range."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import DOTS, Big, Name, Run, Stack, product
+from symderiv.model.expr import Expr, Num
+
+
+def fold(items: Sequence[Expr], name: str) -> tuple[int, int, Big, Expr]:
+    """For the dots in `items`: the slice that they continue, its range, and its general item."""
+    at = items.index(DOTS)
+    letter = Name(f"i_{max(item.depth for item in items)}")
+    found = None
+    for start in reversed(range(at if at + 1 < len(items) else 0)):
+        ends: set[tuple[Expr, Expr]] = set()
+        item = _general(items[start], items[at + 1], letter, ends)
+        if item is None or len(ends) != 1:
+            break
+        ((low, high),) = ends
+        found = start, at + 2, Big(name, (letter.text,), low, high), item
+    if found is None:
+        raise Unreadable("the pattern that the dots continue is not clear")
+    return found
+
+
+def _general(first: Expr, last: Expr, letter: Name, ends: set[tuple[Expr, Expr]]) -> Expr | None:
+    """What is `first` and `last` for two values of `letter`. Those values are added to `ends`."""
+    if first == last:
+        return first
+    if isinstance(first, Name) and isinstance(last, Name) and len(first.subs) == 1 < len(last.subs):
+        last = replace(last, subs=(product(*last.subs),))
+    if isinstance(first, Num):
+        ends.add((first, last))
+        return letter
+    if len(first.children) != len(last.children) or first.map(lambda _: DOTS) != last.map(lambda _: DOTS):
+        return None
+    parts = [_general(one, other, letter, ends) for one, other in zip(first.children, last.children, strict=True)]
+    remaining = (part for part in parts if part is not None)
+    return None if None in parts else first.map(lambda _: next(remaining))
+
+
+def stack(items: Sequence[Expr], across: bool) -> Expr:
+    """The entries of a row or a column, which may have dots."""
+    if DOTS not in items:
+        return Stack(tuple(items), across)
+    start, end, over, item = fold(items, "stack")
+    if (start, end) != (0, len(items)):
+        raise Unreadable("a matrix in blocks is not supported")
+    return Run(over, item, across)

@@ -1,0 +1,424 @@
+"""Parses one side. Whether `a(b)` is a call, and how far a sum or `\\log` reaches, is left open."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from fractions import Fraction
+
+from symderiv.checker.text import dots, scripts
+from symderiv.checker.text.chains import EQUALS, OPENERS, Tokens, outermost, partners, split
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import (
+    DOTS,
+    ONES,
+    Big,
+    Bracket,
+    Cases,
+    Differential,
+    Factors,
+    Name,
+    Opaque,
+    Power,
+    Primed,
+    Quotient,
+    Shorthand,
+    Subscripted,
+    Terms,
+    Transposed,
+    Word,
+    bare,
+    bracketed,
+    product,
+)
+from symderiv.checker.text.tokens import MAX_DEPTH, Token
+from symderiv.checker.text.vocabulary import BEYOND, Vocabulary, unbalanced
+from symderiv.model.constants import MAX_DIGITS
+from symderiv.model.expr import ONE, Compare, Const, Expr, Logic, Num, num
+
+MAX_TOKENS = 6_000
+"""In one side."""
+MAX_ORDER = 4
+
+_JOINS = ("·", "×", "*", "/", "⊙", "⊗", "⊘", "@")
+_COMPARISONS = {"=": "==", "≠": "!=", "<": "<", ">": ">", "≤": "<=", "≥": ">="}
+_END = Token("sign", "", 0, 0)
+
+
+def parse(tokens: Tokens, vocabulary: Vocabulary) -> Expr:
+    if len(tokens) > MAX_TOKENS:
+        raise Unreadable(f"this side is over the limit of {MAX_TOKENS:,} symbols", tokens[0].start)
+    if bracket := unbalanced(tokens):
+        raise Unreadable(f"the bracket {bracket.text.lstrip(chr(92))} has no partner", bracket.start)
+    return _Parser(vocabulary.joined(tokens), vocabulary, 0).whole()
+
+
+def _is_word(token: Token, *words: str) -> bool:
+    return token.kind == "text" and token.text.strip(" ,.:").lower() in words
+
+
+def _unbraced(tokens: Tokens) -> Tokens:
+    """Without the braces around all of it, or around a leading ∂ and what follows it."""
+    for _ in range(3):
+        end = partners(tokens).get(0) if tokens and tokens[0].is_("{") else None
+        if end and (end == len(tokens) - 1 or (tokens[1].text in ("∂", "d") and not tokens[end + 1].is_("_"))):
+            tokens = tokens[1:end] + tokens[end + 1 :]
+    return tokens
+
+
+class _Parser:
+    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, depth: int) -> None:
+        self.tokens = [token for token in tokens if not token.is_("\\quad")]
+        self.vocabulary, self.depth = vocabulary, depth
+        self.pairs = partners(self.tokens)
+        self.n = 0
+        self.bar = ""
+        self._deeper()
+
+    def _deeper(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self._error("this formula is nested too deeply")
+
+    def _inner(self, tokens: Tokens) -> Expr:
+        return _Parser(tokens, self.vocabulary, self.depth).whole()
+
+    def _peek(self, ahead: int = 0) -> Token:
+        return self.tokens[self.n + ahead] if self.n + ahead < len(self.tokens) else _END
+
+    def _take(self) -> Token:
+        token = self._peek()
+        self.n += 1
+        return token
+
+    def _accept(self, *signs: str) -> str:
+        return self._take().text if self._peek().is_(*signs) else ""
+
+    def _error(self, cause: str = "") -> Unreadable:
+        token = self._peek()
+        if token is _END:
+            return Unreadable(cause or "the formula breaks off", self.tokens[-1].end - 1 if self.tokens else None)
+        return Unreadable(cause or f"{token.text} is not understood here", token.start)
+
+    def _enclosed(self) -> Tokens:
+        if self.n not in self.pairs:
+            raise self._error()
+        start, self.n = self.n, self.pairs[self.n] + 1
+        return self.tokens[start + 1 : self.n - 1]
+
+    def _argument(self) -> Tokens:
+        if self._peek().is_("{"):
+            return self._enclosed()
+        if self._peek() is _END:
+            raise self._error()
+        return [self._take()]
+
+    def whole(self) -> Expr:
+        outer = [self.tokens[n] for n in outermost(self.tokens)]
+        if any(token.is_("\\over") for token in outer):
+            top, *bottom = split(self.tokens, "\\over")
+            return self._fraction(top, bottom[0])
+        for op, sign in (("or", "∨"), ("and", "∧")):
+            if any(token.is_(sign) or _is_word(token, op) for token in outer):
+                marked = [t._replace(kind="sign", text=sign) if _is_word(t, op) else t for t in self.tokens]
+                return Logic(op, tuple(map(self._inner, split(marked, sign))))
+        if self._accept("¬") or (self._peek().text == "not" and self._take()):
+            return Logic("not", (self._inner(self.tokens[1:]),))
+        left, tests = self._terms(), []
+        while sign := self._accept(*_COMPARISONS):
+            tests.append(Compare(_COMPARISONS[sign], left, left := self._terms()))
+        if self._peek() is not _END:
+            raise self._error()
+        return Logic("and", tuple(tests)) if len(tests) > 1 else tests[0] if tests else left
+
+    def _sign(self) -> str:
+        signs = ""
+        while sign := self._accept("+", "-"):
+            signs += sign
+        return signs and "+-"[signs.count("-") % 2]
+
+    def _terms(self) -> Expr:
+        signs, terms = [self._sign() or "+"], [self._term()]
+        while (sign := self._sign()) or (DOTS in terms[-1:] and self._starts_item()) or self._peek().is_("…"):
+            signs.append(sign or "+")
+            terms.append(self._term())
+        while DOTS in terms and len(terms) > 1:
+            start, end, over, term = dots.fold(terms, "sum")
+            if len(set(signs[start:end])) > 1:
+                raise Unreadable("the pattern that the dots continue is not clear")
+            terms[start:end], signs[start:end] = [bracketed(product(over, bracketed(term)))], [signs[start]]
+        return terms[0] if signs == ["+"] else Terms(tuple(terms), tuple(signs))
+
+    def _starts_item(self) -> bool:
+        token = self._peek()
+        if token.kind != "sign":
+            return token.kind != "end" and not _is_word(token, "and", "or")
+        return token.text != self.bar and token.is_(*OPENERS, "|", "‖", "\\frac", "\\sqrt", "∑", "∏", "∂", "∇", "∞", "…")
+
+    def _term(self) -> Expr:
+        items, joins = [self._item()], [""]
+        while (join := self._accept(*_JOINS)) or self._starts_item():
+            sign = self._sign() if join or isinstance(items[-1], Big | Differential | Opaque) else ""
+            items += [Terms((ONE,), ("-",))] * (sign == "-")
+            items.append(self._item())
+            joins += [join, *[""] * (sign == "-")]
+            if sign == "-" and join == "/":
+                raise self._error("a sign after / needs brackets")
+        if isinstance(items[-1], Big | Opaque) or (isinstance(items[-1], Differential) and items[-1].top is None):
+            if self._peek().is_("-"):  # as in \sum_i -x_i
+                self.n += 1
+                rest = self._term()
+                items += [Terms((ONE,), ("-",)), *(rest.items if isinstance(rest, Factors) else [rest])]
+                joins += ["", *(rest.joins if isinstance(rest, Factors) else [""])]
+        if DOTS in items and len(items) > 1:
+            start, end, over, item = dots.fold(items, "prod")
+            items[start:end], joins[start:end] = [bracketed(product(over, item))], [joins[start]]
+        return items[0] if len(items) == 1 else Factors(tuple(items), tuple(joins))
+
+    def _item(self) -> Expr:
+        self._deeper()
+        item = self._slash_derivative() or self._postfix(self._primary())
+        self.depth -= 1
+        return item
+
+    def _primary(self) -> Expr:
+        token = self._peek()
+        if token.kind == "number" or (token.is_(".") and self._peek(1).kind == "number"):
+            return self._number()
+        if token.kind == "name":
+            return self._name()
+        if token.kind == "begin":
+            return self._environment(token.text, self._enclosed())
+        if token.kind == "text":
+            raise self._error(f'the words "{token.text[:30]}" are not understood here')
+        if token.is_("\\{") and self._peek(1).kind == "begin":
+            self.n += 1
+            return self._environment("cases", self._enclosed())
+        if token.is_(*OPENERS):
+            return self._bracket(token.text, self._enclosed())
+        if not token.is_("|", "‖", "\\frac", "\\sqrt", "∑", "∏", "∂", "∇", "∞", "…"):
+            raise self._error()
+        self.n += 1
+        match token.text:
+            case "\\frac":
+                return self._fraction(self._argument(), self._argument())
+            case "\\sqrt":
+                degree = self._inner(self._enclosed()) if self._peek().is_("[") else None
+                inside = bracketed(self._inner(self._enclosed() if self._peek().is_("(") else self._argument()))
+                return Power(inside, Quotient(ONE, degree)) if degree else Bracket("√", inside.items)
+            case "∑" | "∏":
+                return self._big("sum" if token.text == "∑" else "prod")
+            case "∂" | "∇":
+                return self._operator(token)
+            case "|" | "‖":
+                outer, self.bar = self.bar, token.text
+                inner = self._terms()
+                self.bar = outer
+                if not self._accept(token.text):
+                    raise Unreadable(f"the bar {token.text} has no partner", token.start)
+                return Bracket(token.text, (inner,))
+        return DOTS if token.text == "…" else Const("inf")
+
+    def _number(self) -> Expr:
+        first = self._take()
+        text, end = first.text, first.end
+        while (token := self._peek()).start == end and token is not _END:
+            is_point = token.is_(".") and "." not in text and self._peek(1).kind == "number"
+            if token.kind != "number" and not is_point:
+                break
+            text, end = text + self._take().text, token.end
+        if len(text) > MAX_DIGITS or text == ".":
+            raise Unreadable(f"this number is over the limit of {MAX_DIGITS} digits", first.start)
+        if text == "1" and (first.bold or self._peek().is_("_")):
+            return Name(ONES)
+        return Num(Fraction(text), text)
+
+    def _name(self) -> Expr:
+        token = self._take()
+        if token.text in BEYOND or (token.text in ("max", "min") and self._peek().is_("_")):
+            text = token.text + (self._take().text if token.text == "arg" else "")
+            below = self._limits()["_"] if token.text in BEYOND or not self._is_range() else None
+            return self._big(text) if below is None else Opaque(f"{text}_{scripts.spelt(below)}")
+        following = self._peek()
+        if token.text == "d" and following.kind == "name" and following.start == token.end and not token.bold:
+            return Shorthand(self._postfix(self._name(), powers=False))
+        return Name(token.text, bold=token.bold)
+
+    def _is_range(self) -> bool:
+        """Whether the subscript of a `max` is an index, and not a variable that is optimised."""
+        first = self._peek(1 + self._peek(1).is_("{"))
+        return not first.bold and first.text not in ("(", "w", "W", "θ", "β", "x", "μ", "α")
+
+    def _limits(self) -> dict[str, Tokens]:
+        found: dict[str, Tokens] = {"_": [], "^": []}
+        while mark := self._accept("_", "^"):
+            found[mark] = _unbraced(self._argument())
+        return found
+
+    def _big(self, name: str) -> Expr:
+        found = self._limits()
+        return scripts.limits(name, found["_"], found["^"], self._inner)
+
+    def _operator(self, sign: Token) -> Expr:
+        found = self._limits()
+        order = self._order(found["^"])
+        if not found["_"] and sign.text == "∂":
+            raise Unreadable("this ∂ is not part of a derivative", sign.start)
+        return Differential((self._inner(found["_"]),) * order if found["_"] else (), None, order)
+
+    def _order(self, tokens: Tokens) -> int:
+        text = scripts.spelt(tokens) or "1"
+        if text not in [str(order + 1) for order in range(MAX_ORDER)]:
+            raise Unreadable(f"only derivatives up to order {MAX_ORDER} are supported", tokens[0].start)
+        return int(text)
+
+    def _postfix(self, base: Expr, powers: bool = True) -> Expr:
+        above: Tokens = []
+        for _ in range(MAX_DEPTH):
+            if self._accept("'"):
+                base = _primed(base)
+            elif self._peek().is_("{") and self._peek(1).is_("'") and self._peek(2).is_("}"):
+                self.n += 3
+                base = _primed(base)
+            elif self._accept("_"):
+                base = _subscripted(base, scripts.subscripts(_unbraced(self._argument()), self._inner))
+            elif self._peek().is_("^") and not above:
+                start, self.n = self.n, self.n + 1
+                base, above = self._labelled(base, _unbraced(self._argument()))
+                if above and not powers:
+                    self.n = start
+                    return base
+            elif self._peek().is_("^"):
+                base, above = self._raised(base, above), []
+            else:
+                return self._raised(base, above) if above else base
+        raise self._error("this formula is nested too deeply")
+
+    def _labelled(self, base: Expr, above: Tokens) -> tuple[Expr, Tokens]:
+        """`base` with the labels and primes in a superscript, and the rest of that superscript."""
+        while above and above[-1].is_("'"):
+            base, above = _primed(base), above[:-1]
+        if not isinstance(base, Name):
+            return base, above
+        for cut in (len(above), len(above) - 1, len(above) - 2, len(above) - 4):
+            rest = scripts.spelt(above[cut:]).lstrip("^")
+            if cut > 0 and (rest in ("", "T", "⊤") or (rest == "2" and above[0].is_("(", "["))):
+                if labels := scripts.label(above[:cut], base, self.vocabulary):
+                    left = [token for token in above[cut:] if not token.is_("^", "{", "}")]
+                    return replace(base, labels=base.labels + labels), left
+        return base, above
+
+    def _raised(self, base: Expr, above: Tokens) -> Expr:
+        text = scripts.spelt(above)
+        if text in ("T", "⊤", "-T", "-⊤") and not isinstance(base, Num):
+            return Transposed(Power(base, Terms((ONE,), ("-",))) if text[0] == "-" else base)
+        if above[0].is_("⊙"):
+            return Power(base, Bracket("⊙", (self._inner(above[1:]),)))
+        return Power(base, self._inner(above))
+
+    def _bracket(self, opener: str, inside: Tokens) -> Expr:
+        inside = _without_layout(inside)
+        if inside and inside[0].kind == "begin" and partners(inside).get(0) == len(inside) - 1 and opener != "{":
+            return self._environment("cases" if opener == "\\{" else "matrix", inside[1:-1])
+        if opener == "{":
+            inner = self._inner(inside)
+            return bracketed(inner) if isinstance(inner, Terms | Factors | Power) else inner
+        bars = [sum(inside[n].is_(bar) for n in outermost(inside)) % 2 for bar in "|‖"]
+        parts = split(inside, ",", ";", *(bar for bar, odd in zip("|‖", bars, strict=True) if odd))
+        return Bracket(opener, tuple(Word(p[0].text) if [t.kind for t in p] == ["text"] else self._inner(p) for p in parts))
+
+    def _fraction(self, top: Tokens, bottom: Tokens) -> Expr:
+        return self._derivative(_unbraced(top), _unbraced(bottom)) or Quotient(self._inner(top), self._inner(bottom))
+
+    def _derivative(self, top: Tokens, bottom: Tokens) -> Expr | None:
+        marks = ("∂", "d", "δ")
+        if top and top[0].is_("-") and (inner := self._derivative(top[1:], bottom)):
+            return bracketed(Terms((inner,), ("-",))) if isinstance(inner, Differential) and inner.top else None
+        if not top or len(bottom) < 2 or top[0].text not in marks or bottom[0].text not in marks:
+            return None
+        if bottom[1].is_("_", "+", "-", *_JOINS) or (top[0].text != "∂" and top[1:] and top[1].is_("_", "+", "-")):
+            return None
+        above = _Parser(top[1:], self.vocabulary, self.depth)
+        order = self._order(above._argument()) if above._accept("^") else 1
+        body = above.tokens[above.n :]
+        cuts = [n for n in outermost(bottom) if bottom[n].text == bottom[0].text and not (n and bottom[n - 1].is_("_", "^"))]
+        cuts = cuts if order > 1 else cuts[:1]
+        by: list[Expr] = []
+        for start, end in zip(cuts, [*cuts[1:], len(bottom)], strict=True):
+            part = bottom[start + 1 : end]
+            if part and part[0].is_("^"):  # as in ∂²x, which some write for ∂x²
+                by += [bare(self._inner(part[2:]))] * self._order(part[1:2])
+                continue
+            variable = bare(self._inner(part))
+            repeats = variable.exponent if isinstance(variable, Power) and order > 1 else None
+            if isinstance(variable, Power) and repeats in map(num, range(2, order + 1)) and isinstance(repeats, Num):
+                by += [bare(variable.base)] * int(repeats.value)
+            else:
+                by.append(variable)
+        if len(by) != order:
+            raise Unreadable("the orders above and below the line differ", top[0].start)
+        return Differential(tuple(by), self._inner(body) if body else None, order)
+
+    def _slash_derivative(self) -> Expr | None:
+        """`∂f/∂x` or `dy/dx`, perhaps with braces."""
+        start = self.n
+        if self._peek(self._peek().is_("{")).text not in ("∂", "d") or self._peek(1).is_("_"):
+            return None
+        slash = start
+        while slash < min(len(self.tokens), start + 200) and not self.tokens[slash].is_(*_JOINS, "+", "-", *EQUALS):
+            slash = self.pairs.get(slash, slash) + 1
+        self.n = slash + 1
+        mark = self._peek(self._peek().is_("{")).text
+        if slash < len(self.tokens) and self.tokens[slash].is_("/") and mark in ("∂", "d"):
+            top = _unbraced(self.tokens[start:slash])
+            if self._peek().is_("{"):
+                self._enclosed()
+            while self.n == slash + 1 or (self._peek().text == mark and top[1:] and top[1].is_("^") and self.n < slash + 9):
+                self.n += 1
+                self._postfix(self._primary())
+            if found := self._derivative(top, _unbraced(self.tokens[slash + 1 : self.n])):
+                return found
+        self.n = start
+        return None
+
+    def _environment(self, name: str, inside: Tokens) -> Expr:
+        rows = [split(row, "&") for row in split(inside, "\\\\") if row]
+        if "cases" in name and rows:
+            return self._cases(rows)
+        if not rows or ("matrix" not in name and name != "array"):
+            return self._inner([token for token in inside if not token.is_("&", "\\\\")])
+        lines = []
+        for row in rows:
+            cells = [self._inner(cell) for cell in row if cell or len(row) == 1]
+            lines.append(cells[0] if (len(set(cells)) == 1 and DOTS in cells) or len(cells) == 1 else dots.stack(cells, True))
+        whole = lines[0] if len(lines) == 1 else dots.stack(lines, False)
+        return Bracket("|", (whole,)) if name == "vmatrix" else whole
+
+    def _cases(self, rows: list[list[Tokens]]) -> Expr:
+        values, tests = [], []
+        for cells in rows:
+            row = [token for cell in cells for token in [*cell, _END._replace(text=",")]]
+            row = row[next((n for n, token in enumerate(row) if not token.is_(",")), 0) :]
+            cut = next((n for n in outermost(row) if row[n].kind == "text" or row[n].is_(",", ";", ":", "\\quad")), 0)
+            value, test = row[:cut], [token for token in row[cut:] if not token.is_(",", ";", ":", ".", "\\quad")]
+            words = "".join(token.text for token in test).lower()
+            values.append(self._inner(split(split(value, "∈")[0], "=")[-1]))
+            if any(word in words for word in ("otherwise", "else", "o.w", "o/w", "其")):
+                break
+            if words.startswith("if") and test[0].kind == "name":
+                test = test[2:]
+            tests.append(bare(self._inner(test[test[0].kind == "text" :] if test else [])))
+        return Cases(tuple(values), tuple(tests))
+
+
+def _without_layout(tokens: Tokens) -> Tokens:
+    """What a bracket holds, without the line breaks and alignment of a formula that is broken inside it."""
+    layout = {n for n in outermost(tokens) if tokens[n].is_("&", "\\\\")}
+    return [token for n, token in enumerate(tokens) if n not in layout]
+
+
+def _primed(base: Expr) -> Expr:
+    return replace(base, primes=base.primes + 1) if isinstance(base, Name) else Primed(base)
+
+
+def _subscripted(base: Expr, subs: tuple[Expr, ...]) -> Expr:
+    return replace(base, subs=base.subs + subs) if isinstance(base, Name) else Subscripted(base, subs)

@@ -1,0 +1,148 @@
+"""What subscripts, superscripts and the limits of a sum say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from fractions import Fraction
+
+from symderiv.checker.text.chains import RELATIONS, Tokens, has_relation, outermost, partners, split
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import Big, Name, Offset, Word, letter_of
+from symderiv.checker.text.vocabulary import Vocabulary
+from symderiv.model.expr import Compare, Expr, Logic, Num, Slice
+
+Parse = Callable[[Tokens], Expr]
+
+
+def spelt(tokens: Tokens) -> str:
+    return "".join(token.text for token in tokens if not token.is_("{", "}"))
+
+
+def _simple(text: str) -> Expr | None:
+    """A number, a letter, or a letter with an offset."""
+    if re.fullmatch("[0-9]{1,9}", text):
+        return Num(Fraction(text), text)
+    if found := re.fullmatch(r"([^\W\d_])([-+][0-9]{1,3})?", text):
+        return Offset(found[1], int(found[2])) if found[2] else Name(found[1])
+    return None
+
+
+def subscripts(tokens: Tokens, parse: Parse) -> tuple[Expr, ...]:
+    parts = split(tokens, ",", ";")
+    if len(parts) > 1:
+        return tuple(sub for part in parts for sub in _subscript(part, parse, whole=True))
+    return _subscript(tokens, parse, whole=False)
+
+
+def _subscript(tokens: Tokens, parse: Parse, whole: bool) -> tuple[Expr, ...]:
+    text = spelt(tokens)
+    if len(tokens) > 2 and tokens[0].is_("(") and _simple(text[1:-1]):
+        text, whole = text[1:-1], True
+    if (simple := _simple(text)) and (whole or not isinstance(simple, Num)):
+        return (simple,)
+    if has_relation(tokens):
+        return (parse(tokens),)
+    pairs, subs, n = partners(tokens), [], 0
+    while n < len(tokens):
+        token, end = tokens[n], pairs.get(n, n) + 1
+        while end < len(tokens) and tokens[end].is_("_", "^", "'"):
+            end = end + 1 if tokens[end].is_("'") else pairs.get(end + 1, end + 1) + 1
+        part = tokens[n:end]
+        if token.is_("(") and has_relation(part[1:-1]):
+            subs.append(parse(part[1:-1]))
+        elif (token.is_(":", "·", "*", ".") and len(tokens) > 1) or token.is_(":", "·"):
+            subs.append(Slice())
+        elif token.is_("{") and end == pairs.get(n, 0) + 1:
+            subs.extend(subscripts(part[1:-1], parse))
+        elif token.kind == "name" and len(token.text) > 1 and len(part) == 1:
+            subs.append(Word(token.text))
+        elif token.kind in ("name", "number"):
+            subs.append(parse(part))
+        else:
+            return (Word(text),)
+        n = end
+    return tuple(subs)
+
+
+def label(tokens: Tokens, base: Name, vocabulary: Vocabulary) -> tuple[Expr, ...]:
+    """The labels that a superscript on the name `base` consists of; none if it is a power."""
+    text = spelt(tokens)
+    if base.text == "e" and not re.fullmatch(r"[(\[][\dilt][)\]]", text):
+        return ()
+    if re.fullmatch(r"(?:[(\[⟨<][^()\[\]<>]+[)\]⟩>])+", text):
+        found: list[Expr] = []
+        for opener, inside in re.findall(r"([(\[⟨<])([^()\[\]<>]+)[)\]⟩>]", text):
+            for part in inside.split(","):
+                simple = _simple(part) or (Word(part) if re.fullmatch(r"[^\W\d_]{3,}", part) else None)
+                if simple is None:
+                    return ()
+                # Only round brackets number samples. Others name a layer or a time.
+                found.append(Offset(simple.text, 0) if isinstance(simple, Name) and opener != "(" else simple)
+        return tuple(found)
+    if text == "*" or (len(tokens) == 1 and re.fullmatch("[a-zA-Z]{2,}", text)) or text in ("new", "old"):
+        return (Word("star" if text == "*" else text),)
+    match simple := _simple(text):
+        case Name(letter) | Offset(letter) if letter in vocabulary.label_letters:
+            return (simple,)
+        case Num() if (base.text, base.bold) in vocabulary.numbered:
+            return (simple,)
+    return ()
+
+
+def limits(name: str, below: Tokens, above: Tokens, parse: Parse) -> Big:
+    letters: list[str] = []
+    tests: list[Expr] = []
+    members: Expr | None = None
+    low, high = None, parse(above) if above else None
+    for part in split(below, ",", "\\\\", ";", ":", "|") if below else []:
+        signs = [part[n].text for n in outermost(part) if part[n].is_(*RELATIONS)]
+        operands = split(part, *RELATIONS)
+        if not signs and letters and low is not None:  # the rest of `i = 1, ..., n`
+            high = parse(part) if not part[0].is_("…") else high
+        elif not signs:
+            named = subscripts(part, parse)
+            if isinstance(named[0] if named else None, Num):
+                low = parse(part)
+            else:
+                letters += [_letter(sub, part) for sub in named]
+        elif signs == ["="] and low is None and not has_relation(operands[1]) and _is_start(operands[1], above):
+            letters.append(_letter(parse(operands[0]), part))
+            low = parse(operands[1])
+        elif signs == ["∈"]:
+            letters.append(_letter(parse(operands[0]), part))
+            if found := _members(operands[1], parse):
+                low, high = found
+            else:
+                members = parse(operands[1])
+        elif signs == ["≤", "≤"] and not letters:
+            low, high = parse(operands[0]), parse(operands[2])
+            letters.append(_letter(parse(operands[1]), part))
+        else:
+            tests.append(parse(part))
+            if not letters and isinstance(tests[0], Compare):
+                letters.append(_letter(tests[0].left, part))
+    where = Logic("and", tuple(tests)) if len(tests) > 1 else tests[0] if tests else None
+    return Big(name, tuple(dict.fromkeys(letters)), low, high, where, members)
+
+
+def _is_start(value: Tokens, above: Tokens) -> bool:
+    """Whether `j = value` starts a range, rather than picking one term."""
+    return bool(above) or all(token.kind == "number" for token in value)
+
+
+def _letter(expr: Expr, tokens: Tokens) -> str:
+    if isinstance(expr, Word) or letter_of(expr):
+        return expr.text if isinstance(expr, Word) else letter_of(expr)
+    raise Unreadable("this range is not supported", tokens[0].start)
+
+
+def _members(tokens: Tokens, parse: Parse) -> tuple[Expr | None, Expr | None] | None:
+    """The limits of `{1, ..., n}`, or the name of a set as its size."""
+    if len(tokens) == 1 and tokens[0].kind == "name":
+        return None, Name(tokens[0].text)
+    if len(tokens) > 2 and tokens[0].is_("\\{", "["):
+        parts = [part for part in split(tokens[1:-1], ",", "…") if part]
+        if len(parts) == 1 or any(token.is_("…") for token in tokens) or tokens[0].is_("["):
+            return parse(parts[0]) if len(parts) > 1 else None, parse(parts[-1] if parts else [])
+    return None

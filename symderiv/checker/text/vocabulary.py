@@ -1,0 +1,156 @@
+"""What the parser must know of the whole document: its words, and which superscripts are labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from symderiv.checker.text.chains import EQUALS, Chain, Tokens, partners
+from symderiv.checker.text.tokens import Token
+from symderiv.model.functions import ALIASES, ARRAY_FUNCTIONS, FUNCTIONS, LAYOUTS
+
+DERIVED = {
+    "cot": "1 / tan(u)",
+    "sec": "1 / cos(u)",
+    "csc": "1 / sin(u)",
+    "coth": "1 / tanh(u)",
+    "sech": "1 / cosh(u)",
+    "arcsin": "atan(u / sqrt(1 - u**2))",
+    "arccos": "pi / 2 - atan(u / sqrt(1 - u**2))",
+    "logit": "log(u / (1 - u))",
+}
+"""Functions that notes use and models do not have."""
+
+_SPELLINGS = {"tr": "trace", "sgn": "sign", "sigm": "sigmoid", "sig": "sigmoid", "logistic": "sigmoid"}
+_SPELLINGS |= {"lse": "logsumexp", "logsoftmax": "log_softmax", "det": "det", "prod": "prod"}
+_BUILT_IN = {name: name for name in [*FUNCTIONS, *ARRAY_FUNCTIONS, *LAYOUTS, *DERIVED]} | ALIASES | _SPELLINGS
+BEYOND = ("argmax", "argmin", "arg", "lim", "sup", "inf")
+"""Operators that have no value at a random point, and so can only be carried along."""
+
+
+def built_in(word: str) -> str | None:
+    """The function that `word` names, as `ReLU` names `relu`."""
+    return _BUILT_IN.get(word.lower()) if len(word) > 1 else None
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: frozenset[str] = frozenset()
+    """Runs of letters that are one name."""
+    label_letters: frozenset[str] = frozenset()
+    """Letters that are labels even without brackets, as in `z^l`."""
+    numbered: frozenset[tuple[str, bool]] = frozenset()
+    """Names, bold or not, on which a number is a label and not a power, as in `W^2`."""
+
+    def joined(self, tokens: Tokens) -> Tokens:
+        """`tokens` with the letters of each word made one token."""
+        result: Tokens = []
+        done = 0
+        for start, end in _runs(tokens):
+            result += tokens[done:start]
+            text = "".join(token.text for token in tokens[start:end])
+            for word in self._words(text, called=end < len(tokens) and tokens[end].is_("(")):
+                result.append(tokens[start]._replace(text=word, end=tokens[start + len(word) - 1].end))
+                start += len(word)
+            done = end
+        return result + tokens[done:]
+
+    def _words(self, text: str, called: bool) -> list[str]:
+        if text in self.words or text in BEYOND or (built_in(text) and (called or len(text) > 2 or text == "ln")):
+            return [text]
+        if _is_wordy(text) and len(text) > 6 and not built_in(text[-3:]):
+            return [text]
+        for length in range(min(len(text) - 1, 20), 1, -1):
+            for start in range(len(text) - length + 1):
+                part = text[start : start + length]
+                if part in self.words or part in _INFIXES:
+                    return [*self._words(text[:start], False), part, *self._words(text[start + length :], called)]
+        return [text] if _is_wordy(text) else list(text)
+
+
+_INFIXES = {"log", "ln", "exp", "sin", "cos", "tan", "tanh", "sinh", "cosh", "softmax", "sigmoid", "max"}
+
+
+def _is_wordy(text: str) -> bool:
+    return bool(re.fullmatch(r"(?=.*[aeiou])(?!d[a-zA-Z]d)[A-Za-z][a-z]{3,}(?:[A-Z][a-z]+)*", text))
+
+
+def _runs(tokens: Tokens) -> Iterator[tuple[int, int]]:
+    """Where two or more Latin letters stand with no space between them."""
+    start = 0
+    for n in range(1, len(tokens) + 1):
+        if n < len(tokens) and _is_letter(tokens[n]) and _is_letter(tokens[n - 1]):
+            is_script = n > 1 and tokens[n - 2].is_("^", "_")
+            if tokens[n - 1].end == tokens[n].start and not is_script:
+                continue
+        if 1 < n - start <= 40:
+            yield start, n
+        start = n
+
+
+def _is_letter(token: Token) -> bool:
+    return token.kind == "name" and len(token.text) == 1 and token.text.isascii() and token.end - token.start == 1
+
+
+def _scripts(tokens: Tokens, n: int, pairs: dict[int, int]) -> tuple[int, str]:
+    """Where the scripts that start at `n` end, and the superscript among them."""
+    above = ""
+    while n + 1 < len(tokens) and tokens[n].is_("^", "_"):
+        end = pairs.get(n + 1, n + 1) if tokens[n + 1].is_("{") else n + 1
+        if tokens[n].is_("^"):
+            above = "".join(token.text for token in tokens[n + 1 : min(end + 1, n + 9)]).strip("{}")
+        n = end + 1
+    return n, above
+
+
+def learn(chains: Iterable[Chain]) -> Vocabulary:
+    words: set[str] = set()
+    doubtful: set[str] = set()
+    alone: set[str] = set()
+    letters: set[str] = set()
+    numbered: set[tuple[str, bool]] = set()
+    candidates: set[tuple[str, bool]] = set()
+    for chain in chains:
+        for side in chain.sides:
+            tokens = side.tokens
+            pairs, runs = partners(tokens), dict(_runs(tokens))
+            in_runs = {n for start, end in runs.items() for n in range(start, end)}
+            defines = side is chain.sides[0] and any(r.is_(*EQUALS) for r in chain.relations[:1])
+            for n, token in enumerate(tokens):
+                if token.kind != "name":
+                    continue
+                if n not in in_runs:
+                    alone.add(token.text)
+                stop = runs.get(n, n + 1)
+                end, above = _scripts(tokens, stop, pairs)
+                called = end < len(tokens) and tokens[end].is_("(") and pairs.get(end) == len(tokens) - 1
+                is_head = defines and n == 0 and (end == len(tokens) or called)
+                is_variable = n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}") and end < len(tokens)
+                is_variable = is_variable and tokens[end].is_("}")
+                text = "".join(part.text for part in tokens[n:stop])
+                if n in runs and (is_head or is_variable) and not re.fullmatch("d.|d[A-Z].*", text):
+                    (words if called or len(text) > 2 else doubtful).add(text)
+                    if is_variable and "∂" not in [part.text for part in tokens[end : end + 1]]:
+                        words.add(text)
+                label = re.fullmatch(r"([a-zA-SU-Zℓ])([-+]\d)?", above)
+                if label and text != "e" and (is_head or is_variable or token.bold):
+                    letters.add(label[1])
+                if above == "1" or (above.isdigit() and token.bold and is_head):
+                    numbered.add((text, token.bold))
+                elif above.isdigit() and text != "σ" and (is_head or is_variable):
+                    candidates.add((text, token.bold))
+    words |= {word for word in doubtful if not alone.issuperset(word)}
+    words = {word for word in words if not any(infix in word[1:] for infix in ("log", "exp"))}
+    return Vocabulary(frozenset(words), frozenset(letters), frozenset(numbered | (candidates if numbered else set())))
+
+
+def unbalanced(tokens: Tokens) -> Token | None:
+    """The first bracket without a partner."""
+    pairs = partners(tokens)
+    paired = {*pairs, *pairs.values()}
+    brackets = ("(", ")", "[", "]", "{", "}", "\\{", "\\}")
+    loose = [n for n, token in enumerate(tokens) if token.is_(*brackets) and n not in paired]
+    if loose and tokens[loose[0]].is_("\\{") and any(t.kind == "begin" for t in tokens[loose[0] + 1 :][:1]):
+        del loose[0]  # a big brace before cases
+    return tokens[loose[0]] if loose else None

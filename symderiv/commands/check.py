@@ -1,0 +1,50 @@
+"""Test every = in your own notes, and point at the first wrong step."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+
+from symderiv.commands import MODEL_HELP, deliver, read_model
+from symderiv.errors import SymderivError
+
+_FORMATS = ("text", "json", "html", "github")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a .md, .txt, .tex, .ipynb or .rst file, a folder, or -")
+    add("--model", metavar="MODEL", help=f"take definitions from {MODEL_HELP}")
+    add("--strict", action="store_true", help="an undecided step fails too")
+    add("--format", choices=_FORMATS, help="default: by the suffix of FILE, or else text")
+    add("-o", "--output", metavar="FILE", help="write the report here")
+    add("-v", "--verbose", action="store_true", help="of text: also list what holds, and the statements")
+
+
+def run(args: argparse.Namespace) -> int:
+    from symderiv.checker.notes import check
+    from symderiv.checker.output import plain
+
+    if args.model == "-" and "-" in args.paths:
+        raise SymderivError("standard input can hold the model or the notes, not both")
+    report = check(args.paths, model=args.model and read_model(args.model), progress=_progress)
+    if args.output and os.path.isfile(args.output):
+        sources = [*report.paths, *{step.path for step in report.steps}, args.model or "-"]
+        if any(os.path.isfile(path) and os.path.samefile(path, args.output) for path in sources):
+            raise SymderivError(f"{args.output} is being checked, and would be lost", hint="write to another file")
+    suffix = os.path.splitext(args.output or "")[1][1:]
+    name = args.format or (suffix if suffix in _FORMATS else "text")
+    colour = not args.output and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    deliver(plain.text(report, args.verbose, colour) if name == "text" else getattr(report, f"to_{name}")(), args.output)
+    return int(bool(report.wrong or (args.strict and report.summary["undecided"])))
+
+
+def _progress(files: list[str]) -> Iterable[str]:
+    if len(files) < 2 or not sys.stderr.isatty():
+        return files
+    from tqdm import tqdm
+
+    bar: Iterable[str] = tqdm(files, unit="file", leave=False)
+    return bar
