@@ -24,6 +24,8 @@ _WIDEST_LABEL = 32.0
 _LINE = 1.45
 _PADDING = 0.35
 _APART = 1.1
+_PULL = 0.8
+"""Below 1, this draws nodes to the middle, which keeps a long chain from drifting sideways."""
 _PORT = 1.3
 _BETWEEN_LAYERS = 2.3
 _BESIDE = 0.22
@@ -182,8 +184,9 @@ def _spread(layers: list[list[_Place]]) -> float:
         _pack(layer, [0.0] * len(layer))
     for _ in range(12):
         for layer in [*layers, *reversed(layers)]:
-            # The pull towards the middle keeps a long chain from drifting sideways.
-            _pack(layer, [0.9 * fmean(q.x for q in place.above + place.below or [place]) for place in layer])
+            _pack(
+                layer, [_PULL * fmean(q.x for q in place.above + place.below or [place]) for place in layer]
+            )
     places = [place for layer in layers for place in layer]
     left = min(place.x - place.width / 2 for place in places) - _PADDING
     for place in places:

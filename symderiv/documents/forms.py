@@ -154,10 +154,23 @@ def signs_outside(expr: Expr) -> Expr:
             return Neg(replace(expr, body=term))
         case Neg(inner):
             return neg(inner)
+        case MatMul(Neg(left), right) | MatMul(left, Neg(right)):
+            return neg(signs_outside(MatMul(left, right)))
+        case ArrayCall("sum" | "mean", (Neg(inner),)):
+            return Neg(replace(expr, args=(inner,)))
+        case Entry(Neg(inner), subs):
+            return Neg(Entry(inner, subs))
         case Mul(factors):
-            return mul(*factors)
+            return mul(*map(_sign_in_front, factors))
         case Div(top, bottom):
-            return div(top, bottom)
+            return div(_sign_in_front(top), bottom)
+    return expr
+
+
+def _sign_in_front(expr: Expr) -> Expr:
+    """−(a + b) for −a − b."""
+    if isinstance(expr, Add) and all(isinstance(term, Neg) for term in expr.terms):
+        return Neg(Add(tuple(map(neg, expr.terms))))
     return expr
 
 

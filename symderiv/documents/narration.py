@@ -30,7 +30,7 @@ from symderiv.documents.outline import (
     paragraph,
 )
 from symderiv.documents.scribe import ELEMENT_OF, Scribe
-from symderiv.model.expr import Derivative, Ref
+from symderiv.model.expr import Derivative, Index, Ref
 from symderiv.notation.boxes import EQUALS, Box, Grid, row, walk
 from symderiv.notation.measure import width
 
@@ -120,8 +120,10 @@ def _stage(stage: Stage, working: Working, scribe: Scribe) -> Section:
             *_chains(stage.local, scribe),
             paragraph("Therefore"),
         ]
-    elif _is_gradient(stage, working):
-        blocks.append(paragraph("We differentiate ", _recalled(working.loss, working, scribe), " directly:"))
+    elif _is_gradient(stage, working) and stage.name in _used_by_loss(working):
+        blocks.append(
+            paragraph("We differentiate ", _recalled(Ref(working.loss), working, scribe), " directly:")
+        )
     blocks.append(chain_block(stage.chain, scribe))
     # Where the matrix form only drops the indices, it would say nothing new.
     if (matrix := matrix_form(stage.matrix, scribe.context)) and not is_entrywise(matrix):
@@ -133,12 +135,21 @@ def _stage(stage: Stage, working: Working, scribe: Scribe) -> Section:
     return Section("stage", _heading(stage, working, scribe), merged(blocks), level=2)
 
 
-def _recalled(name: str, working: Working, scribe: Scribe) -> Box:
-    """A name with its definition, if that is short enough for running text."""
-    if name not in working.program.defined:
-        return scribe.inline(working.derivatives.get(name) or Ref(name))
-    definition = in_use(working, name)
+def _used_by_loss(working: Working) -> frozenset[str]:
+    loss = working.program.defined.get(working.loss)
+    return loss.body.names if loss else frozenset()
+
+
+def _recalled(use: Ref, working: Working, scribe: Scribe) -> Box:
+    """An entry with its definition, or just its name if that is too long for running text."""
+    name, definition = use.name, in_use(working, use.name)
     definition = (by_entry if definition.shape else as_written)(definition, scribe.context)
+    if len(letters := tuple(sub for sub in dict.fromkeys(use.subs) if isinstance(sub, Index))) == len(
+        use.subs
+    ):
+        definition = replace(
+            definition, indices=letters, body=scribe.context.letters.spell(definition.at(letters), letters)
+        )
     formula = row(scribe.inline(definition.left), EQUALS, scribe.display(definition.body))
     is_plain = not any(isinstance(part, Grid) for part in walk(formula))
     return formula if is_plain and width(formula, display=False) <= _RECALLED else scribe.name(name)
@@ -152,8 +163,10 @@ def _local_lead(stage: Stage, working: Working, scribe: Scribe) -> Inline:
     if not _is_gradient(stage, working):
         lead = inline("We first differentiate ", listed(map(scribe.inline, users)))
         return inline(lead, ", with the other variables held fixed" * held, "." if has_cases else ":")
-    others = [user.name for user in users if isinstance(user, Ref) and user.name != working.loss]
-    through = listed([_recalled(name, working, scribe) for name in others or [working.loss]])
+    others = {
+        s.body.name: s.body for s in subjects if isinstance(s.body, Ref) and s.body.name != working.loss
+    }
+    through = listed([_recalled(use, working, scribe) for use in others.values() or [Ref(working.loss)]])
     lead = inline(
         "Here " * (len(working.loss) > 1), scribe.name(working.loss), " depends on ", scribe.name(stage.name)
     )

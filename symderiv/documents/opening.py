@@ -141,3 +141,6 @@ def _aim(working: Working, scribe: Scribe) -> Iterator[str | Box | Inline]:
     is_scalar = not any(model.shapes[name] for name in working.wrt)
     kind = "first and second derivatives" if working.order == 2 else "derivative" if is_scalar else "gradient"
     yield inline(f"We want the {kind} of ", loss, " with respect to ", variables, ".")
+    if model.upstream and working.order == 2:
+        yield inline(" In the second derivatives ", given, " is held fixed, as if ", loss, " were linear in ")
+        yield inline(scribe.name(model.output), ": they leave out the curvature of what lies downstream.")

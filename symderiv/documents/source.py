@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from symderiv.calculus.steps import Working
-from symderiv.model.expr import Over, Where
+from symderiv.model.expr import NewAxis, Over, Slice, Where
 from symderiv.model.lowering import Lowering
 from symderiv.model.structure import Definition
 from symderiv.notation.context import Context
@@ -18,8 +18,11 @@ def backward_source(working: Working) -> str:
 
 
 def _plain(definition: Definition, context: Context) -> Definition:
-    """In index form if an `if` or a generator would hold arrays, which other programs cannot read."""
-    if not any(isinstance(part, Where | Over) and context.rank(part) for part in definition.body.walk()):
+    """In index form if it has a `:`, or an array in an `if` or a generator: few other programs read those."""
+    parts = list(definition.body.walk())
+    if not any(
+        isinstance(p, Slice | NewAxis) or (isinstance(p, Where | Over) and context.rank(p)) for p in parts
+    ):
         return definition
     rest = context.letters.pick(definition.shape[len(definition.indices) :], definition.indices)
     return replace(

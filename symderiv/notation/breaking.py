@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from symderiv.notation.boxes import (
     COMMA,
@@ -22,9 +22,11 @@ from symderiv.notation.boxes import (
     is_relation,
     is_tall,
     items_of,
+    joined,
     number,
     operator,
     parenthesised,
+    prose,
     row,
 )
 from symderiv.notation.pieces import DOT, SLASH
@@ -38,11 +40,13 @@ _PER_BRACKET = 3.0
 _RAGGED = 3.0
 _BETWEEN_FACTORS = 7.0
 _AFTER_SIGN = 25.0
+_LONGEST_CASES = 2.5
+"""In lines. A stack of cases cannot run on to the next page."""
 _COSTS = {"+": 0.0, "−": 0.0, "⊙": 5.0, "⋅": 6.0, "×": 6.0}
 
 
 @dataclass(frozen=True)
-class Run:
+class _Run:
     """Boxes that stay together, and the cost of starting a line with them."""
 
     boxes: tuple[Box, ...]
@@ -59,29 +63,43 @@ def broken(box: Box, limit: float, measure: Measure) -> list[Box]:
     """Lines no wider than `limit`, unless a part that cannot be broken is wider."""
     if measure(box) <= limit:
         return [box]
-    found = runs(box, 0.6 * limit, 0.85 * limit, measure)
+    found = _runs(box, 0.6 * limit, 0.85 * limit, measure)
+    return [row(*line[0].at_start(), *_boxes(line[1:])) for line in _filled(found, limit, measure)]
+
+
+def chunks(box: Box, narrowest: float, widest: float, measure: Measure) -> list[Box]:
+    """Pieces for a browser to fill lines of any width with: terms, and parts of those that are too wide."""
+    found = _runs(box, 0.85 * narrowest, widest, measure)
+    starts = [n for n, run in enumerate(found) if not run.cost]
+    terms = (found[start:end] for start, end in pairwise([*starts, len(found)]))
+    return [row(*_boxes(line)) for term in terms for line in _filled(term, narrowest, measure)]
+
+
+def _boxes(found: Sequence[_Run]) -> Iterator[Box]:
+    return (box for run in found for box in run.boxes)
+
+
+def _filled(found: Sequence[_Run], limit: float, measure: Measure) -> list[Sequence[_Run]]:
+    """The runs in lines, at the least cost in breaks and in unused space."""
     ends = [0.0, *accumulate(measure(row(*run.boxes)) for run in found)]
+    sign = measure(TIMES)
     best: list[tuple[float, int]] = [(0.0, 0)]
     for end in range(1, len(found) + 1):
         options: list[tuple[float, int]] = []
         for start in reversed(range(end)):
-            used = ends[end] - ends[start] + measure(TIMES) * (start > 0)
+            used = ends[end] - ends[start] + sign * (found[start].at_start() != found[start].boxes)
             if used > limit and options:
                 break
             cost = _LINE + found[start].cost + _RAGGED * (1 - min(used / limit, 1)) ** 2
             options.append((best[start][0] + cost, start))
         best.append(min(options))
-    lines: list[Box] = []
-    end = len(found)
-    while end:
-        start = best[end][1]
-        first = found[start].at_start() if start else found[start].boxes
-        lines.append(row(*first, *(part for run in found[start + 1 : end] for part in run.boxes)))
-        end = start
-    return lines[::-1]
+    cuts = [len(found)]
+    while cuts[-1]:
+        cuts.append(best[cuts[-1]][1])
+    return [found[start:end] for start, end in pairwise(reversed(cuts))]
 
 
-def runs(box: Box, widest_fence: float, widest: float, measure: Measure) -> list[Run]:
+def _runs(box: Box, widest_fence: float, widest: float, measure: Measure) -> list[_Run]:
     """The formula cut wherever a line may break. What is wider than allowed is opened, or written anew."""
     found: list[tuple[list[Box], float]] = []
     previous: Box | None = None
@@ -91,7 +109,7 @@ def runs(box: Box, widest_fence: float, widest: float, measure: Measure) -> list
             found.append(([], cost + _PER_BRACKET * depth))
         found[-1][0].append(item)
         previous = item
-    return [Run(tuple(boxes), cost) for boxes, cost in found]
+    return [_Run(tuple(boxes), cost) for boxes, cost in found]
 
 
 def _cost(previous: Box | None, item: Box) -> float | None:
@@ -131,8 +149,14 @@ class _Opener:
                 case Root(body) if size > self.widest:
                     half = row(number(1), SLASH, number(2))
                     yield from self.flat(Script(_enclosed(body), None, half), depth)
+                case Grid("cases", rows) if size > _LONGEST_CASES * self.widest:
+                    in_a_line = joined((row(value, prose(" "), test) for value, test in rows), COMMA)
+                    yield from self.flat(parenthesised(in_a_line), depth)
                 case Grid("cases", rows) if size > self.widest:
-                    yield Grid("cases", tuple(tuple(map(self._stacked, cells)) for cells in rows)), depth
+                    stacked = (tuple(self._stacked(cell, "lines") for cell in cells) for cells in rows)
+                    yield Grid("cases", tuple(stacked)), depth
+                case Script(base, sub, sup) if size > self.widest and sup:
+                    yield Script(base, sub, self._stacked(sup, "limits")), depth
                 case _:
                     yield item, depth
 
@@ -142,9 +166,9 @@ class _Opener:
         inverse = Script(_enclosed(bottom), None, row(Glyph("−", Role.SIGN), number(1)))
         return inverse if top == number(1) else row(_enclosed(top), Gap(0, factors=True), inverse)
 
-    def _stacked(self, cell: Box) -> Box:
+    def _stacked(self, cell: Box, kind: str) -> Box:
         lines = broken(cell, 0.55 * self.widest, self.measure)
-        return Grid("lines", tuple((line,) for line in lines)) if len(lines) > 1 else cell
+        return Grid(kind, tuple((line,) for line in lines)) if len(lines) > 1 else cell
 
 
 def _enclosed(box: Box) -> Box:

@@ -8,7 +8,6 @@ from symderiv.model.expr import Expr
 from symderiv.model.structure import Model
 from symderiv.notation.boxes import (
     ACCENTS,
-    THIN,
     Accent,
     Big,
     Box,
@@ -72,9 +71,7 @@ def _element(box: Box, small: bool = False) -> str:
             return _tag("mrow", _tag("mo", content, _TIGHT + size))
         case Big(symbol, below, above):
             limits = "".join(_element(part, True) for part in (below, above) if part)
-            sign = _tag(
-                "mo", symbol.text, f' movablelimits="true" lspace="0.1em" rspace="{THIN.width:.2f}em"'
-            )
+            sign = _tag("mo", symbol.text, ' movablelimits="true" lspace="0.17em" rspace="0.17em"')
             return _tag("munderover" if above else "munder", sign + limits)
     rows = "".join(
         _tag("mtr", "".join(_tag("mtd", _element(cell, small)) for cell in cells)) for cells in box.rows

@@ -150,7 +150,8 @@ class _Source:
 
     def _over(self, expr: Over) -> Printed:
         if expr.name not in _GENERATORS and expr.where is None:
-            plain = as_array_call(expr) or spelled_out(expr) or _by_unit_vectors(expr)
+            array = as_array_call(expr)
+            plain = _without_colons(array) if array else spelled_out(expr) or _by_unit_vectors(expr)
             return self._print(self.context.letters.spell(plain, expr.free))
         loops = "".join(f" for {index.name} in {self.put(index.dim)}" for index in expr.indices)
         test = f" if {self.put(expr.where, slots.BRANCH)}" if expr.where else ""
@@ -171,6 +172,17 @@ class _Source:
         return (
             f"{self._function(expr.name)}({self._list(expr.args)}{axes}{', keepdims=True' * expr.keepdims})"
         )
+
+
+def _without_colons(expr: Expr) -> Expr:
+    """`A[n]` for a row and `A.T[d]` for a column, which more programs can read."""
+    match expr:
+        case Ref(name, (Slice(), Index() | Num() | Ref() as position)):
+            return Entry(Transpose(Ref(name)), (position,))
+        case Ref(name, subs):
+            kept = max((n + 1 for n, sub in enumerate(subs) if sub != Slice()), default=0)
+            return Ref(name, subs[:kept])
+    return expr.map(_without_colons)
 
 
 def _by_unit_vectors(call: Over) -> Expr:

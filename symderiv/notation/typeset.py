@@ -99,7 +99,7 @@ class Typesetter:
             case Add(terms):
                 return self._sum([self.operand(term, expr) for term in terms])
             case Neg(arg):
-                return Piece(row(MINUS, self(arg).put(slots.NEGATED)), Level.SIGNED)
+                return _negated(self(arg))
             case Mul():
                 return self._product(expr)
             case Div():
@@ -137,7 +137,7 @@ class Typesetter:
     def operand(self, part: Expr, whole: Expr) -> Piece:
         """`part` of the element-wise operation `whole`."""
         if isinstance(part, Neg) and stretched(part.arg, whole, self.context):
-            return Piece(row(MINUS, self.operand(part.arg, whole).put(slots.NEGATED)), Level.SIGNED)
+            return _negated(self.operand(part.arg, whole))
         repeated = stretched(part, whole, self.context)
         return self._matrix_product(repeated) if repeated else self(part)
 
@@ -244,6 +244,8 @@ class Typesetter:
                     if entry.box in self.context.printed
                     else entry
                 )
+            case Entry(ArrayCall("log_softmax") as call, subs):
+                return self(Call("log", (Entry(replace(call, name="softmax"), subs),)))
             case Entry(array, subs):
                 return subscripted(self(array), self.positions(subs))
             case Slice() | NewAxis():
@@ -259,6 +261,14 @@ class Typesetter:
         return tuple(sub for sub, length in zip(subs, shape, strict=True) if length != ONE) or subs
 
     def _matrix_product(self, factors: list[Operand]) -> Piece:
+        for n, factor in enumerate(factors):
+            if isinstance(factor.array, Neg):
+                inner = (
+                    [replace(factor, array=factor.array.arg)]
+                    if factor.transposed
+                    else operands(factor.array.arg, self.context)
+                )
+                return _negated(self._matrix_product([*factors[:n], *inner, *factors[n + 1 :]]))
         pieces = []
         for factor in factors:
             piece = self(factor.array)
@@ -268,6 +278,10 @@ class Typesetter:
                 piece = piece.within(slots.DENOMINATOR)
             pieces.append(raised(piece, TRANSPOSED) if factor.transposed else piece)
         return product(pieces)
+
+
+def _negated(piece: Piece) -> Piece:
+    return Piece(row(MINUS, piece.put(slots.NEGATED)), Level.SIGNED)
 
 
 def _flat(expr: Expr) -> list[Expr]:

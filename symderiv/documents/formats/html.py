@@ -7,8 +7,8 @@ from math import inf
 
 from symderiv.documents.formats.common import Format
 from symderiv.documents.outline import Formulas, Inline
-from symderiv.notation.boxes import Box, row
-from symderiv.notation.breaking import runs
+from symderiv.notation.boxes import Box
+from symderiv.notation.breaking import chunks
 from symderiv.notation.mathml import mathml
 
 _PHONE = 15
@@ -41,12 +41,7 @@ class Html(Format):
 
     def display(self, box: Box, full_size: bool = True) -> str:
         """A formula in pieces, between which the browser breaks the line as its width demands."""
-        pieces: list[Box] = []
-        for run in runs(box, _PHONE - 2, 0.8 * self.page, self.measure):
-            part = row(*run.boxes)
-            stays = run.cost > 0 or not full_size
-            if pieces and stays and self.measure(row(pieces[-1], part)) <= _PHONE:
-                pieces[-1] = row(pieces[-1], part)
-            else:
-                pieces.append(part)
+        pieces = chunks(box, _PHONE, 0.8 * self.page, self.measure)
+        if not full_size and self.measure(box) <= _PHONE:
+            pieces = [box]
         return "".join(mathml(piece, full_size) for piece in pieces)

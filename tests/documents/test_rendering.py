@@ -1,0 +1,186 @@
+"""The documents in the programs that will show them. A test is skipped if its program is missing."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from itertools import combinations
+
+import pytest
+
+import symderiv as sd
+from symderiv.documents.composition import articles
+from symderiv.documents.drawing import drawings
+from symderiv.documents.formats.markdown import GITHUB_BUDGET, github_cost
+from symderiv.documents.options import Options
+from tests.documents.corpus import TEXTS, TITLE, deep_network, derived, everything, worked_examples
+from tests.support.checks import EXAMPLES
+
+
+def program(name, *arguments, folder=None, given=None):
+    if not shutil.which(name):
+        pytest.skip(f"needs {name}, which .ci/run installs")
+    return subprocess.run(
+        [name, *arguments], cwd=folder, input=given, capture_output=True, encoding="utf-8", errors="replace",
+        timeout=300, check=False,
+    )  # fmt: skip
+
+
+def compile_latex(source, folder):
+    if not program("kpsewhich", "tikz.sty").stdout:
+        pytest.skip("needs TikZ, which .ci/run installs")
+    (folder / "main.tex").write_text(source, "utf-8")
+    log = program("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "main.tex", folder=folder)
+    assert log.returncode == 0, log.stdout[-1500:]
+    assert not re.findall("Overfull .*|Float too large .*", log.stdout)
+    assert_inside_margins(folder / "main.pdf")
+
+
+def assert_inside_margins(path):
+    pages = program("pdftotext", "-bbox", str(path), "-").stdout
+    page = float(re.search(r'<page width="([\d.]+)"', pages)[1])
+    assert max(map(float, re.findall(r'xMax="([\d.]+)"', pages))) < page - 68
+
+
+def test_pdflatex(tmp_path):
+    for source in [everything("tex"), sd.derive(deep_network(18)).to_latex(), *worked_examples("tex")]:
+        compile_latex(source, tmp_path)
+
+
+def test_a_fragment_goes_into_a_paper(tmp_path):
+    (tmp_path / "piece.tex").write_text(everything("tex", fragment=True), "utf-8")
+    paper = (
+        r"\documentclass{article}\usepackage{amsmath,amssymb,tikz}\begin{document}\input{piece}\end{document}"
+    )
+    compile_latex(paper, tmp_path)
+
+
+def test_pdf(tmp_path):
+    pytest.importorskip("typst", reason="needs the pdf extra")
+    for document in [everything("pdf"), *worked_examples("pdf")]:
+        (tmp_path / "main.pdf").write_bytes(document)
+        assert_inside_margins(tmp_path / "main.pdf")
+
+
+_KATEX = """
+const katex = require("katex"), failed = [];
+for (const [formula, displayMode] of JSON.parse(require("fs").readFileSync(0, "utf8"))) {
+    try { katex.renderToString(formula, {displayMode, strict: "error"}); }
+    catch (error) { failed.push(error.message); }
+}
+console.log(JSON.stringify(failed));
+"""
+
+
+def test_katex_in_strict_mode():
+    if program("node", "-e", 'require("katex")').returncode:
+        pytest.skip("needs KaTeX on NODE_PATH, which .ci/run installs")
+    page = "\n".join([everything("md"), *worked_examples("md")])
+    formulas = [(formula, True) for formula in re.findall(r"(?s)```math\n(.*?)```", page)]
+    formulas += [(formula, False) for formula in re.findall(r"\$`(.*?)`\$", page)]
+    assert len(formulas) > 1000
+    assert json.loads(program("node", "-e", _KATEX, given=json.dumps(formulas)).stdout) == []
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_inside_githubs_limits(name):
+    page = derived(name).to_markdown()
+    assert 0 < github_cost(page) <= GITHUB_BUDGET
+    assert not re.search(r"\$\$|\\(operatorname|phantom|newcommand|tag|label|bm)\b|\\text\{[^}]*_", page)
+    assert not re.search(r"[^\s(]\$`", page), "GitHub wants a space before inline mathematics"
+
+
+def test_the_dollars_flavour_has_the_same_formulas():
+    github, dollars = derived("mlp").to_markdown(), derived("mlp").to_markdown(flavour="dollars")
+    assert re.findall(r"(?s)\$\$\n(.*?)\$\$", dollars) == re.findall(r"(?s)```math\n(.*?)```", github)
+    assert "$`" not in dollars
+
+
+_INSPECTOR = """<script>
+onload = () => document.body.textContent = JSON.stringify(Array.from(frames, frame => {
+    const page = frame.document, all = selector => [...page.querySelectorAll(selector)];
+    const folded = all("details:not([open])").length, top = part => part.getBoundingClientRect().top;
+    page.querySelector("button").click();
+    return {
+        title: page.querySelector("h1").textContent, folded, unfolded: all("details[open]").length,
+        overflow: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+        scrolling: all(".rows").filter(rows => rows.scrollWidth > rows.clientWidth + 2).length,
+        flat: all("mfrac").filter(fraction => top(fraction.firstChild) >= top(fraction.lastChild)).length,
+        drawn: all("svg rect").length, fetched: frame.performance.getEntriesByType("resource").length,
+    };
+}));
+</script>"""
+
+
+def test_html_on_a_phone(tmp_path):
+    names = [*EXAMPLES, "names", "columns"]
+    frames = (
+        f'<iframe width="390" srcdoc="{html.escape(derived(name).to_html())}"></iframe>' for name in names
+    )
+    (tmp_path / "all.html").write_text(f'<meta charset="utf-8">{"".join(frames)}{_INSPECTOR}', "utf-8")
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--hide-scrollbars",
+        "--disable-background-networking",
+        "--dump-dom",
+    ]
+    dump = program(
+        "chromium", *flags, f"--user-data-dir={tmp_path}/profile", (tmp_path / "all.html").as_uri()
+    )
+    found = json.loads(html.unescape(re.search(r"(?s)<body>(.*)</body>", dump.stdout)[1]))
+    assert sum(page["folded"] for page in found) > len(names)
+    for name, page in zip(names, found, strict=True):
+        assert page["title"] == (derived(name).model.title or name)
+        assert page["unfolded"] == page["folded"], name
+        assert page["drawn"] >= 2, name
+        assert not (page["overflow"] or page["scrolling"] or page["flat"] or page["fetched"]), (name, page)
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_no_two_nodes_overlap(name):
+    (article,) = articles([derived(name).working], Options(), linear=False)
+    (graph,) = next(section for section in article.sections if section.key == "graph").blocks
+    for drawing in drawings(graph, 40, 52):
+        assert drawing.scale > 0.7
+        for a, b in combinations(drawing.frames, 2):
+            apart = a.x + a.width < b.x or b.x + b.width < a.x
+            assert apart or a.y + a.height < b.y or b.y + b.height < a.y
+
+
+class _Text(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_title_stays_text_in_html_markdown_and_text():
+    markdown_it = pytest.importorskip("markdown_it")
+    derivation = derived("names")
+    heading = markdown_it.MarkdownIt().render(derivation.to_markdown().partition("\n")[0])
+    assert (_Text(heading).tags, _Text(heading).texts[0]) == ({"h1"}, TITLE)
+    assert _Text(derivation.to_html()).texts.count(TITLE) == 2
+    assert derivation.to_text().startswith(TITLE)
+    assert "\x1b" not in derivation.to_text(title="\x1b[31m red")
+
+
+@pytest.mark.parametrize("form", ["tex", "pdf"])
+def test_a_title_stays_text_on_paper(tmp_path, form):
+    if form == "tex":
+        assert "Потеря 损失" in derived("names").to_latex()
+        compile_latex(derived("names").to_latex(), tmp_path)
+    else:
+        pytest.importorskip("typst", reason="needs the pdf extra")
+        derived("names").save(tmp_path / "main.pdf")
+    printed = "".join(program("pdftotext", "main.pdf", "-", folder=tmp_path).stdout.split())
+    assert all(piece in printed for piece in ["5%&#1", "<i>y</i>", r"\input{z}", "*[k](l)*"])
+    assert ("Poterya" if form == "tex" else "Потеря") in printed
