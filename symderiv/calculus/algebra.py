@@ -8,7 +8,7 @@ whatever the order of their terms and the letters of their bound indices.
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import permutations
@@ -325,12 +325,15 @@ class Algebra:
             if atom.kind == "sum":
                 inner, body = self.opened(number, self.free(monomial).union(indices))
                 return self.summed(indices + inner, self.scale(rest, body))
-        result = {tuple(pair for pair in monomial if self.free((pair,)).isdisjoint(indices)): UNIT}
-        for linked in self._linked(indices, monomial):
-            factors = tuple(pair for pair in monomial if not self.free((pair,)).isdisjoint(linked))
-            result = self.scale(
-                result, self._sum_atom(linked, factors) if factors else self.normal(linked[0].dim)
-            )
+        reach = {atom: self.atoms[atom].tree.free for atom, _ in monomial}
+        for number, _ in monomial:
+            if (base := self.atoms[number].base) is not None and P.exponent_of(monomial, base) < 0:
+                reach[base] |= reach[number]  # the 1/u of u**a[i] / u stays under the sum
+        result = {tuple(pair for pair in monomial if reach[pair[0]].isdisjoint(indices)): UNIT}
+        for linked in _linked(indices, reach.values()):
+            factors = tuple(pair for pair in monomial if not reach[pair[0]].isdisjoint(linked))
+            part = self._sum_atom(linked, factors) if factors else self.normal(linked[0].dim)
+            result = self.scale(result, part)
         return result
 
     def opened(self, atom: int, avoid: frozenset[Index]) -> tuple[tuple[Index, ...], Poly]:
@@ -339,15 +342,6 @@ class Algebra:
         new = fresh(dims(own), avoid | self.atoms[atom].tree.free)
         body = self.atoms[atom].inner
         return new, body if new == own else self.substituted(body, dict(zip(own, new, strict=True)))
-
-    def _linked(self, indices: tuple[Index, ...], monomial: Monomial) -> list[tuple[Index, ...]]:
-        """`indices` in classes that no factor connects, so that the sum is a product of smaller sums."""
-        classes = [{index} for index in indices]
-        for pair in monomial:
-            used = self.free((pair,))
-            if touched := [c for c in classes if not c.isdisjoint(used)]:
-                classes = [c for c in classes if c.isdisjoint(used)] + [set().union(*touched)]
-        return [tuple(index for index in indices if index in c) for c in classes]
 
     def _sum_atom(self, indices: tuple[Index, ...], monomial: Monomial) -> Poly:
         tree = self.tree({monomial: UNIT})
@@ -369,6 +363,15 @@ def picks(delta: Delta, indices: tuple[Index, ...]) -> tuple[Index, Expr] | None
         if isinstance(index, Index) and index in indices and index not in position.free:
             return index, position
     return None
+
+
+def _linked(indices: tuple[Index, ...], factors: Iterable[frozenset[Index]]) -> list[tuple[Index, ...]]:
+    """`indices` in classes that no factor connects, so that the sum is a product of smaller sums."""
+    classes = [{index} for index in indices]
+    for used in factors:
+        if touched := [c for c in classes if not c.isdisjoint(used)]:
+            classes = [c for c in classes if c.isdisjoint(used)] + [set().union(*touched)]
+    return [tuple(index for index in indices if index in c) for c in classes]
 
 
 def _is_small(number: Fraction, exponent: Exponent) -> bool:

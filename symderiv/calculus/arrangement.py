@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from symderiv.calculus import polynomials as P
 from symderiv.calculus.algebra import Atom
-from symderiv.calculus.cost import cost
+from symderiv.calculus.cost import cost, factors
 from symderiv.calculus.expansion import Expansion
 from symderiv.calculus.polynomials import UNIT, Exponent, Monomial, Poly
 from symderiv.calculus.products import is_sum_of_products, negated, positives_first, product
@@ -22,6 +22,7 @@ from symderiv.model.expr import (
     Const,
     Derivative,
     Expr,
+    Index,
     Neg,
     Num,
     Over,
@@ -152,7 +153,8 @@ class Arranger:
             ]
             body = self.arranged(P.plus(*bodies))
             signless = body.arg if isinstance(body, Neg) else body
-            if is_sum_of_products(signless):
+            at_hand = {algebra.atoms[atom].tree.free for part in bodies for atom in P.atoms_of(part)}
+            if is_sum_of_products(signless) or any(_outgrows(part, at_hand) for part in factors(signless)):
                 continue
             merged: Expr = Over("sum", fresh(shape, outer), signless)
             rest = self._search({m: c for m, c in poly.items() if m not in members})
@@ -211,10 +213,10 @@ class Arranger:
         total = self.arranged(P.scaled(atom.inner, exponent))
         return Call("exp", (total,)) if atom.base is None else Pow(self._atom(atom.base), total)
 
-    def _ordered(self, factors: Sequence[Expr]) -> list[Expr]:
+    def _ordered(self, parts: Sequence[Expr]) -> list[Expr]:
         """Numbers and sizes first, sums last, and between them the order of the source."""
 
-        indexed = any(factor.free for factor in factors)
+        indexed = any(factor.free for factor in parts)
 
         def place(factor: Expr) -> tuple[int, int, bool]:
             core = factor.base if isinstance(factor, Pow) else factor
@@ -236,7 +238,7 @@ class Arranger:
                     kind = 3
             return kind, (max if isinstance(core, Add) else min)(ranks, default=-1), isinstance(core, Add)
 
-        return sorted(factors, key=place)
+        return sorted(parts, key=place)
 
     def _atom(self, number: int) -> Expr:
         if number not in self._atoms:
@@ -257,6 +259,7 @@ class Arranger:
     def _balanced(self, test: Compare) -> Expr:
         """A comparison with no negative term on either side, and any lone number on the right."""
         difference = P.minus(self.algebra.normal(test.left), self.algebra.normal(test.right))
+        difference = min(difference, self.expansion.expanded(difference), key=len)
         left = self.arranged({m: c for m, c in difference.items() if c > 0})
         right = self.arranged({m: -c for m, c in difference.items() if c < 0})
         return (
@@ -264,6 +267,11 @@ class Arranger:
             if isinstance(left, Num)
             else Compare(test.op, left, right)
         )
+
+
+def _outgrows(expr: Expr, at_hand: set[frozenset[Index]]) -> bool:
+    """Whether a bracket has three or more indices and more than any array at hand: too large to build."""
+    return isinstance(expr, Add) and len(expr.free) > 2 and not any(axes >= expr.free for axes in at_hand)
 
 
 def _raised(tree: Expr, exponent: Exponent) -> Expr:

@@ -23,8 +23,6 @@ OPERATION = 10
 
 _STACKED = 6
 """For a fraction within a fraction."""
-_OUTGROWN = 10
-"""In operations: for a bracket under a sum that code would have to build as a new, larger array."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -51,7 +49,7 @@ def cost(expr: Expr) -> int:
         case Over("sum" | "mean", indices, body):
             inside = factors(body)
             misplaced = sum(part.free.isdisjoint(indices) for part in inside) + isinstance(body, Neg)
-            return OPERATION * (1 + _OUTGROWN * any(map(_outgrows, inside))) + cost(body) + misplaced
+            return OPERATION + cost(body) + misplaced
     return OPERATION * bool(expr.children) + sum(map(cost, expr.children))
 
 
@@ -64,11 +62,3 @@ def factors(expr: Expr) -> list[Expr]:
 
 def _has_bar(expr: Expr) -> bool:
     return isinstance(expr, Div) or (isinstance(expr, Add | Mul | Neg) and any(map(_has_bar, expr.children)))
-
-
-def _outgrows(expr: Expr) -> bool:
-    """Whether a bracket of products has three or more indices, and more than any array in it."""
-    if not isinstance(expr, Add) or len(expr.free) < 3:
-        return False
-    parts = [part for term in expr.terms for part in factors(term) if part.free]
-    return len(parts) > len(expr.terms) and not any(part.free >= expr.free for part in parts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 
 from symderiv.calculus import polynomials as P
@@ -14,6 +15,7 @@ from symderiv.model.indices import in_order
 Rule = Callable[[int, Exponent], Poly | None]
 """What an atom raised to an exponent equals, or None if the rule does not apply."""
 
+_OPPOSITES = {">=": "<", "<=": ">"}
 _MAX_POWER = 6
 _MAX_ROUNDS = 3
 _MAX_TERMS = 64
@@ -30,7 +32,23 @@ class Expansion:
             poly = P.plus(*(self._term(monomial, coefficient) for monomial, coefficient in poly.items()))
             if all(self._power(*pair) == P.single(*pair) for monomial in poly for pair in monomial):
                 break
-        return self._cancelled(P.plus(*(self._absorbed(*term) for term in poly.items())))
+        poly = self._complemented(P.plus(*(self._absorbed(*term) for term in poly.items())))
+        return self._cancelled(poly)
+
+    def _complemented(self, poly: Poly) -> Poly:
+        """`poly` with `(u >= v)` written `1 - (u < v)`, if it has both."""
+        atoms = P.atoms_of(poly)
+        for atom in atoms:
+            test = self.algebra.atoms[atom].tree
+            if isinstance(test, Compare) and test.op in _OPPOSITES:
+                opposite = self.algebra.normal(replace(test, op=_OPPOSITES[test.op]))
+                if set(P.atoms_of(opposite)) & set(atoms):
+                    with_test = {
+                        P.without(m, atom): c for m, c in poly.items() if P.exponent_of(m, atom) == 1
+                    }
+                    change = P.minus(P.constant(1), P.plus(opposite, P.single(atom)))
+                    poly = P.plus(poly, self.algebra.scale(with_test, change))
+        return poly
 
     def _term(self, monomial: Monomial, coefficient: Fraction) -> Poly:
         result = P.constant(coefficient)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, product
 
 from symderiv.calculus import polynomials as P
@@ -47,7 +48,7 @@ class _Solution:
 
 
 def built_in_relations(expr: Expr) -> list[Relation]:
-    """The sigmoids and softmaxes that the denominators of `expr` may spell out."""
+    """The built-in functions that the denominators of `expr` may spell out."""
     calls: dict[Call | Over, None] = {}
     for part in (
         part for quotient in expr.walk() if isinstance(quotient, Div) for part in quotient.bottom.walk()
@@ -55,6 +56,8 @@ def built_in_relations(expr: Expr) -> list[Relation]:
         match part:
             case Over("sum", (index,), Call("exp", (Ref(_, subs) as entry,)), _, None) if index in subs:
                 calls[Over("softmax", (index,), entry, fresh((index.dim,), part.free))] = None
+            case Call("cosh", args):
+                calls[Call("tanh", args)] = None
             case Add((_, _) as terms):
                 for term in (term for term in terms if isinstance(term, Call) and term.name == "exp"):
                     calls.update({Call("sigmoid", (arg,)): None for arg in (neg(term.args[0]), term.args[0])})
@@ -74,17 +77,34 @@ def all_atoms(algebra: Algebra, poly: Poly) -> list[int]:
     return found
 
 
-def _denominators(algebra: Algebra, poly: Poly) -> set[Expr]:
-    """What `poly` divides by anywhere and could be zero, whatever the letters of its indices."""
+def _denominators(algebra: Algebra, poly: Poly, of_powers: bool = False) -> set[Expr]:
+    """What `poly` divides by anywhere and could be zero, whatever the letters of its indices.
+
+    The `u` of `u**a / u` is no denominator, as that is written `u**(a - 1)`. `of_powers` asks for just those.
+    """
     atoms = algebra.atoms
     inside = [atoms[a].inner for a in all_atoms(algebra, poly) if atoms[a].kind in ("group", "sum")]
-    below = {a for part in [poly, *inside] for monomial in part for a, exponent in monomial if exponent < 0}
+    below = {
+        atom
+        for part in [poly, *inside]
+        for monomial in part
+        for atom, exponent in monomial
+        if exponent < 0 and any(atoms[other].base == atom for other, _ in monomial) == of_powers
+    }
     return {canonical(atoms[a].tree)[1] for a in below if atoms[a].tree.names or atoms[a].tree.free}
 
 
 def _family(algebra: Algebra, atom: int) -> frozenset[str]:
+    """What atoms have in common that differ only in their subscripts."""
     tree = algebra.atoms[atom].tree
-    return tree.names | {f"{type(tree).__name__} {getattr(tree, 'name', '')}"}
+    return _variables(tree) | {f"{type(tree).__name__} {getattr(tree, 'name', '')}"}
+
+
+@lru_cache(maxsize=1 << 12)
+def _variables(expr: Expr) -> frozenset[str]:
+    if isinstance(expr, Ref):
+        return frozenset([expr.name])
+    return frozenset().union(*map(_variables, [expr.body] if isinstance(expr, Over) else expr.children))
 
 
 class Folding:
@@ -120,16 +140,14 @@ class Folding:
                     continue
             # A solution that fails somewhere must not leave the result with a new way to fail.
             known = _denominators(algebra, poly) | _denominators(algebra, right)
-            if (
-                all(solution.divisors <= known for solution in used)
-                or _denominators(algebra, folded) <= known
-            ):
-                yield folded
-            elif (
-                _denominators(algebra, joined := self.expansion.together(self.expansion.expanded(folded)))
-                <= known
-            ):
-                yield joined
+            new = _denominators(algebra, folded) - known
+            if new & _denominators(algebra, poly, of_powers=True):
+                continue
+            if new and not all(solution.divisors <= known for solution in used):
+                folded = self.expansion.together(self.expansion.expanded(folded))
+                if not _denominators(algebra, folded) <= known:
+                    continue
+            yield folded
 
     def _rule(self, relation: Relation, pattern: int, used: list[_Solution]) -> Rule:
         family = _family(self.algebra, pattern)

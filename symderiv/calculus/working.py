@@ -126,7 +126,9 @@ class _Work:
             matrix = array_form(chain.result, definition.indices) if definition.indices else None
             stages.append(presenter.stage(replace(stage, chain=chain, matrix=matrix)))
         introduced = [d for d in program.definitions if d.name not in self.model.defined]
-        derived = needed([*introduced, *conclusions.derived.values()], outputs)
+        plain = Simplifier([])
+        helpers = [replace(d, body=plain.shortest(d.body)) for d in introduced]
+        derived = needed([*helpers, *conclusions.derived.values()], outputs)
         return Working(
             model=self.model,
             program=program,
