@@ -16,6 +16,7 @@ from symderiv.documents.outline import Article, Bullets, Section, mathematics, m
 from symderiv.documents.results import result_section
 from symderiv.documents.scribe import Scribe
 from symderiv.documents.worked import worked_section
+from symderiv.model.expr import Ref
 from symderiv.model.structure import Model
 from symderiv.notation.context import Context
 
@@ -31,7 +32,11 @@ def articles(workings: Iterable[Working], options: Options, linear: bool) -> Ite
 
 def _article(working: Working, options: Options, linear: bool) -> Article:
     loss = {working.loss: working.model.shapes.get(working.loss, ())}
-    scribe = Scribe(Context.of(working.program, loss), linear)
+    pairs = ((d.body, d.by) for d in working.derivatives.values())
+    totals = frozenset(
+        (top.name, by.name) for top, by in pairs if isinstance(top, Ref) and isinstance(by, Ref)
+    )
+    scribe = Scribe(replace(Context.of(working.program, loss), totals=totals), linear)
     brief = options.detail == "brief"
     setup = Section("setup", ("Set-up",), merged(opening(working, scribe)))
     rest = [

@@ -31,6 +31,7 @@ from symderiv.notation.applications import function_name
 from symderiv.notation.arguments import as_array_call
 from symderiv.notation.boxes import EQUALS, Box, Fence, Glyph, Role, Row, Script, items_of, row, sign, walk
 from symderiv.notation.conditions import BOLD_ONE, DELTA
+from symderiv.notation.derivatives import DIRECT
 from symderiv.notation.names import symbol
 from symderiv.notation.pieces import function
 
@@ -134,6 +135,8 @@ def _symbols(scribe: Scribe, parts: list[Expr], boxes: list[Box]) -> Iterator[In
         yield inline(
             Fence("‖", sign("⋅"), "‖"), " is the Euclidean norm: the root of the sum of the squared entries."
         )
+    if any(box.sub == DIRECT and isinstance(box.base, Fence) for box in scripts):
+        yield ("A derivative marked “direct” holds the other variables of the definition fixed.",)
     if Const("pi") in parts and isinstance(constant := scribe.inline(Const("pi")), Glyph):
         if constant.role == Role.WORD:
             yield inline(constant, " is the constant 3.14159…, as the model has its own use for that letter.")

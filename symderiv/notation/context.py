@@ -22,6 +22,8 @@ class Context:
     derivatives: Mapping[str, Derivative] = field(default_factory=dict)
     """Names such as `dL_dz` that are typeset as what they stand for."""
     counts_from_zero: bool = False
+    totals: frozenset[tuple[str, str]] = frozenset()
+    """For each total derivative in use, the two names. A direct one between them must be marked as such."""
     letters: Letters = field(default_factory=lambda: Letters(frozenset(), {}))
 
     @staticmethod
@@ -34,7 +36,7 @@ class Context:
         if model.upstream:
             shapes[model.upstream.name] = model.upstream.shape
         letters = Letters(names, model.letters.preferred)
-        return Context(names, shapes, derivatives, model.counts_from_zero, letters)
+        return Context(names, shapes, derivatives, model.counts_from_zero, letters=letters)
 
     def extended(self, shapes: Mapping[str, Shape]) -> Context:
         names = self.names.union(shapes)

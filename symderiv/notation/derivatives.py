@@ -13,6 +13,7 @@ from symderiv.notation.boxes import (
     Fraction,
     Glyph,
     Role,
+    Script,
     items_of,
     joined,
     number,
@@ -26,6 +27,8 @@ from symderiv.notation.precedence import Level
 
 if TYPE_CHECKING:
     from symderiv.notation.typeset import Typesetter
+
+DIRECT = Glyph("direct", Role.WORD)
 
 _SHORT = 6
 """Nodes in a call that still fits above the line."""
@@ -48,6 +51,14 @@ def named(ref: Ref, context: Context) -> Expr:
 
 
 def derivative(setter: Typesetter, expr: Derivative) -> Piece:
+    plain = _derivative(setter, expr)
+    match expr:
+        case Derivative(Ref(name), Ref(by), True) if (name, by) in setter.context.totals:
+            return Piece(Script(parenthesised(plain.box), DIRECT), Level.FRACTION)
+    return plain
+
+
+def _derivative(setter: Typesetter, expr: Derivative) -> Piece:
     body, variables = expr.body, [expr.by]
     while isinstance(body, Derivative) and not (expr.direct or body.direct):
         variables.insert(0, body.by)

@@ -120,6 +120,12 @@ def test_second_derivatives_of_a_layer_say_what_is_held_fixed():
     assert "∂L/∂y is held fixed" in page
 
 
+def test_a_direct_derivative_is_told_from_the_total_one():
+    page = sd.derive(sd.parse("w: param\nr = w**2\ns = sin(r)\nL = r * s")).to_text()
+    assert re.search(r"∂L/∂r = .*\(∂L/∂r\)_direct", page)
+    assert "marked “direct”" in page
+
+
 def test_a_variable_that_nothing_uses():
     assert "∂L/∂b = 0" in sd.derive(sd.parse("x: param[N]\nb: param\ny = x**3")).to_text()
 

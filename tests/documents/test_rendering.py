@@ -8,6 +8,7 @@ import subprocess
 from html.parser import HTMLParser
 from itertools import combinations
 
+import markdown_it
 import pytest
 
 import symderiv as sd
@@ -164,7 +165,6 @@ class _Text(HTMLParser):
 
 
 def test_a_title_stays_text_in_html_markdown_and_text():
-    markdown_it = pytest.importorskip("markdown_it")
     derivation = derived("names")
     heading = markdown_it.MarkdownIt().render(derivation.to_markdown().partition("\n")[0])
     assert (_Text(heading).tags, _Text(heading).texts[0]) == ({"h1"}, TITLE)
