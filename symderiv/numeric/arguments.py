@@ -32,13 +32,16 @@ class Inputs:
             self._last = forms, findings
         sizes, dtype, unready, labelled = findings
         for n in unready:
-            arrays[n] = arrays[n].astype(dtype)[()]
+            arrays[n] = self._converted(arrays[n], dtype)
         for n, dim in labelled:
             arrays[n] = self._positions(n, arrays[n], sizes.get(dim, dim))
         for n, dim in labelled:
             if isinstance(dim, str) and dim not in findings[0]:  # it is as long as the labels need
                 sizes = sizes | {dim: max(int(arrays[n].max()) + 1, sizes.get(dim, self.least.get(dim, 1)))}
         return [*arrays, *sizes.values(), dtype]
+
+    def _converted(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)[()]
 
     def _array(self, n: int, value: Any) -> Any:
         if type(value) is float:

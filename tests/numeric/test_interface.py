@@ -13,8 +13,9 @@ from tests.support.checks import EXAMPLES
 GOOD = {"X": np.arange(6.0).reshape(3, 2), "t": np.array([0, 3, 1]), "W": np.eye(2, 4), "b": np.zeros(4)}
 
 
-@pytest.fixture(scope="module", params=["numpy"])
+@pytest.fixture(scope="module", params=["numpy", "numba"])
 def f(request):
+    pytest.importorskip(request.param)
     return sd.lambdify(sd.example("softmax_regression"), backend=request.param)
 
 

@@ -40,7 +40,7 @@ def product_calls(scope: Scope, product: MatrixProduct) -> list[str]:
     begun = [name for loop, name in letters.items() if loop >= step.rank]
     begun += ["start - first"] * (lead is not None and lead >= step.rank)
     adds = f"{' + '.join(begun)} > 0" if begun else "False"
-    call = f"gemm(blas, single, {left_form}, {right_form}, {lengths}, {a}, {b}, {adds}, {c})"
+    call = f"gemm(blas, all_narrow, {left_form}, {right_form}, {lengths}, {a}, {b}, {adds}, {c})"
     return within([(name, scope.extent(step, loop)) for loop, name in letters.items()], [call])
 
 

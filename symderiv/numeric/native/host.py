@@ -1,11 +1,11 @@
-"""Lets a kernel call NumPy and SciPy on a block, for the functions that have no vector form."""
+"""What a kernel calls back into Python for: functions that only NumPy has, and inputs of awkward types."""
 
 from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -19,24 +19,58 @@ _Memory = ctypes.c_char * (1 << 56)
 _Words = ctypes.c_int64 * (1 << 10)
 
 
-class Host:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.failures: dict[int, BaseException] = {}
-        """What went wrong, by the number that the kernel then returns."""
-        self._numbers = count(1)
-        self._steps = [(step, _function(step)) for step in steps]
-        self._callback = _Callback(self._serve)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+FAILURES: dict[int, BaseException] = {}
+"""What went wrong in a callback, by the number that the kernel then returns, until the caller raises it."""
 
-    def _serve(self, place: int) -> int:
+_numbers = count(1)
+
+
+def callback(work: Callable[[Iterator[int]], None]) -> Any:
+    """`work` as a C function of the place of some words."""
+
+    def serve(place: int) -> int:
         try:
-            self._compute(iter(_Words.from_address(8 * place)))
-        except BaseException as error:  # it cannot pass through the kernel, so the caller raises it
-            self.failures[number := next(self._numbers)] = error
+            work(iter(_Words.from_address(8 * place)))
+        except BaseException as error:  # it cannot pass through the kernel
+            FAILURES[number := next(_numbers)] = error
             return number
         return 0
 
-    def _compute(self, words: Any) -> None:
+    return _Callback(serve)
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+class Feed:
+    """Converts inputs that a kernel cannot read as they are, a slab of rows at a time, for one call."""
+
+    def __init__(self, arrays: Sequence[Any], dtype: Any, rows: int, workers: int) -> None:
+        """An array that needs no feeding is None."""
+        self.places = np.zeros((workers, len(arrays)), np.int64)
+        self._slabs = [
+            (n, array, np.empty((workers, rows, *array.shape[1:]), dtype))
+            for n, array in enumerate(arrays)
+            if array is not None
+        ]
+
+    def convert(self, words: Iterator[int]) -> None:
+        worker, begin, end = islice(words, 3)
+        for n, array, slabs in self._slabs:
+            slab = slabs[worker, : end - begin]
+            with np.errstate(all="ignore"):
+                slab[...] = array[begin:end]
+            self.places[worker, n] = slab.ctypes.data // slab.itemsize - begin * slab[0].size
+
+
+class Host:
+    """Computes the steps that have no vector form."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = [(step, _function(step)) for step in steps]
+
+    def compute(self, words: Iterator[int]) -> None:
         step, function = self._steps[next(words)]
         size, lengths = next(words), [next(words) for _ in step.loops]
 

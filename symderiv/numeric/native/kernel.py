@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from symderiv.model.expr import Size
 from symderiv.numeric.jobs import Job
 from symderiv.numeric.modules import size_order
 from symderiv.numeric.naming import Names
 from symderiv.numeric.native.calls import hosted_call, product_calls
-from symderiv.numeric.native.loops import NestWriter
+from symderiv.numeric.native.loops import nest_lines
 from symderiv.numeric.native.memory import FIELDS, Slot, slots
 from symderiv.numeric.native.nests import BLOCK, GIVEN, PIECES, MatrixProduct, Nest, Program
 from symderiv.numeric.native.operations import NAMESPACES
 from symderiv.numeric.native.schedule import is_hosted
 from symderiv.numeric.native.scope import Scope, cleared, indented
-from symderiv.numeric.plan import Step
+from symderiv.numeric.plan import REAL, Step
 from symderiv.numeric.spelling import tidy
 from symderiv.templating import environment
 
 _OF_TEMPLATE = """
-    call frame layout scratch team stage part worker first last start rows single double failure range
+    call frame layout scratch team stage part worker first last begin end start rows
+    all_narrow all_wide failure range
     np type known prepare failures ready run words dtype entries
     AttributeError KeyError TypeError OverflowError
 """.split()  # noqa: SIM905
@@ -37,6 +39,15 @@ class Kernel:
     dimensions: list[str]
     """In the order of their lengths in the layout."""
     hosted: tuple[Step, ...]
+    streamed: list[str]
+    """The inputs that may be fed to it a slab at a time."""
+
+
+class _Stage(NamedTuple):
+    number: int
+    head: list[str]
+    fed: list[str]
+    body: list[str]
 
 
 def write_kernel(job: Job, program: Program) -> Kernel:
@@ -54,25 +65,37 @@ def write_kernel(job: Job, program: Program) -> Kernel:
     places = {step: f"word(frame + {len(_FRAME) + n})" for n, step in enumerate(framed)}
     places |= {step: f"scratch + word(layout + {word})" for step, word in words.items()}
 
+    streamed = _streamed(program)
     stages = []
     given: set[Step] = set()
     for number, units in enumerate(program.stages):
         # Numba compiles faster when no variable is assigned twice.
         own = {step: names.new(name) if step in given else name for step, name in variables.items()}
-        scope = Scope(program, names, own, {}, {})
+        scope = Scope(program, names, own)
         body = [line for unit in units for line in _unit(scope, unit, hosted)]
-        head = _head(scope, units, places, words)
+        fed = [
+            f"{own[step]} = {places[step]} or word(fed + worker * {len(streamed)} + {n})"
+            for n, step in enumerate(streamed)
+            if step in scope.used
+        ]
         given.update(scope.used)
-        stages.append((number, tidy("\n".join(head)).splitlines(), tidy("\n".join(body)).splitlines()))
+        scope.used = {step: None for step in scope.used if step not in streamed}
+        head = _head(scope, units, places, words)
+        stages.append(_Stage(number, *(tidy("\n".join(lines)).splitlines() for lines in (head, fed, body))))
 
-    scope = Scope(program, names, variables, {}, {})
+    scope = Scope(program, names, variables)
     outputs = [step for step in plan.results.values() if step.rank]
     totals = [step for step in plan.results.values() if not step.rank]
     results = {
         name: variables[s] if s.rank else f"scratch[{totals.index(s)}]" for name, s in plan.results.items()
     }
-    reals = [inputs[i.name] for i in plan.inputs if i.shape and not i.labels]
-    key = [f"type({inputs[i.name]})" + f", {inputs[i.name]}.shape" * bool(i.shape) for i in plan.inputs]
+    # Numba's check of types overlooks the byte order, so the key has each dtype.
+    key = [
+        "type({0}), {0}.shape, {0}.dtype,".format(inputs[i.name])
+        if i.shape or i.labels
+        else f"type({inputs[i.name]}),"
+        for i in plan.inputs
+    ]
     template = environment().get_template("code/numba.py.j2")
     source = template.render(
         job=job,
@@ -81,7 +104,7 @@ def write_kernel(job: Job, program: Program) -> Kernel:
         samples=scope.length(program.schedule.samples),
         stages=stages,
         inputs=", ".join(inputs.values()),
-        key=", ".join([*key, *(f"{name}.dtype" for name in reals[:1])]) + ",",
+        key=" ".join(key),
         outputs={
             variables[s]: (names.new(f"{variables[s]}_shape"), _starts_as_zeros(program, s)) for s in outputs
         },
@@ -95,7 +118,20 @@ def write_kernel(job: Job, program: Program) -> Kernel:
             if i.labels
         },
     )
-    return Kernel(source, program, held, dimensions, hosted)
+    return Kernel(source, program, held, dimensions, hosted, [step.detail for step in streamed])
+
+
+def _streamed(program: Program) -> list[Step]:
+    """The arrays of reals among the inputs of which a block needs only its own rows."""
+    schedule = program.schedule
+    found = {
+        step: None for step, held in program.storage.items() if step.op == "input" and held.axes[:1] == (0,)
+    }
+    for step in schedule.plan.steps:
+        for use in step.args:
+            if use.step in found and (use.step.kind != REAL or use.axes[0] != schedule.leads.get(step)):
+                del found[use.step]
+    return list(found)
 
 
 def _starts_as_zeros(program: Program, result: Step) -> bool:
@@ -141,6 +177,6 @@ def _unit(scope: Scope, unit: Nest | MatrixProduct, hosted: tuple[Step, ...]) ->
     step = unit.steps[0]
     if is_hosted(step):
         return hosted_call(scope, step, hosted.index(step))
-    lines = NestWriter(scope, unit).lines()
+    lines = nest_lines(scope, unit)
     is_in_place = step.op == "merge" and scope.program.storage[step.args[0].step].first
     return ["if parts > 1:", *indented(lines)] if is_in_place else lines

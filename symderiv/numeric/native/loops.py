@@ -4,75 +4,104 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from symderiv.numeric.native.nests import BLOCK, PIECES, Nest
-from symderiv.numeric.native.schedule import reduces
+from symderiv.numeric.native.nests import BLOCK, GIVEN, PIECES, Nest
+from symderiv.numeric.native.schedule import is_slow, reduces
 from symderiv.numeric.native.scope import (
     NEUTRAL,
     Position,
     Scope,
     cleared,
-    indented,
     loop_name,
     loop_position,
+    row_start,
+    within,
 )
 from symderiv.numeric.plan import LOOKUP, POSITION, TRUTH, Step, Use
 from symderiv.numeric.spelling import number_text
 from symderiv.numeric.targets import OPERATORS
 
+ABREAST = 4
+"""How many rows a light reduction takes at once. They share loads, and none waits for its own last sum."""
 
-class NestWriter:
-    def __init__(self, scope: Scope, nest: Nest) -> None:
-        self._scope, self._program, self._steps = scope, scope.program, nest.steps
+
+def nest_lines(scope: Scope, nest: Nest) -> list[str]:
+    steps, program = nest.steps, scope.program
+    order, lead = program.orders[steps[0]], program.schedule.leads.get(steps[0])
+    is_light = len(steps) <= 4 and not any(is_slow(step) or step.op == "scatter" for step in steps)
+    if not (is_light and len(order) > 1 and order[-1] != lead and any(map(reduces, steps))):
+        writer = _NestWriter(scope, nest)
+        return writer.clearing + writer.loops()
+    extent = scope.extent(steps[0], order[-2])
+    most, rest = _NestWriter(scope, nest, ABREAST), _NestWriter(scope, nest)
+    main = most.loops(f"0, {extent} & -{ABREAST}, {ABREAST}")
+    return most.clearing + main + rest.loops(f"{extent} & -{ABREAST}, {extent}")
+
+
+class _NestWriter:
+    def __init__(self, scope: Scope, nest: Nest, abreast: int = 1) -> None:
+        self._scope, self._program, self._nest = scope, scope.program, nest
         first = nest.steps[0]
-        self._order = scope.program.orders[first]
+        self._order = order = scope.program.orders[first]
         lead = scope.program.schedule.leads.get(first)
-        self._extents = [scope.extent(first, loop) for loop in self._order]
-        self._letters = [loop_name(scope, first.loops[loop]) for loop in self._order]
-        self._positions = [
-            loop_position(letter, loop == lead, depth + 1)
-            for depth, (loop, letter) in enumerate(zip(self._order, self._letters, strict=True))
-        ]
-        self._depth = len(self._order)
-        is_wide = bool(self._order) and self._order[-1] == lead
-        self._width, self._all = ("wide", "double") if is_wide else ("narrow", "single")
-        self._span = scope.names.new("lanes") if self._order else "single"
+        self._extents = [scope.extent(first, loop) for loop in order]
+        self._letters = [loop_name(scope, first.loops[loop]) for loop in order]
+        self._depth = len(order)
+        self._width, self._all = (
+            ("wide", "all_wide") if order and order[-1] == lead else ("narrow", "all_narrow")
+        )
+        self._span = scope.names.new("lanes") if order else self._all
         self._before: list[list[str]] = [[] for _ in range(self._depth + 1)]
-        self._first: list[str] = []
         self._after: list[str] = []
         self._known: dict[object, str] = {}
+        self._sums: dict[tuple[str, str], str] = {}
+        self._cleared: dict[Step, list[str]] = {}
+        for shift in range(abreast):
+            letters = [
+                f"{x} + {shift}" if shift and n == len(order) - 2 else x for n, x in enumerate(self._letters)
+            ]
+            positions = [loop_position(x, order[n] == lead, n + 1) for n, x in enumerate(letters)]
+            for step in nest.steps:
+                self._compute(step, dict(zip(scope.program.orders[step], positions, strict=True)))
+        self._before[-1] += [
+            f"store({place}, {total}, {span})" for (place, span), total in self._sums.items()
+        ]
+        self.clearing = [line for lines in self._cleared.values() for line in lines]
 
-    def lines(self) -> list[str]:
-        for step in self._steps:
-            at = dict(zip(self._program.orders[step], self._positions, strict=True))
-            if reduces(step):
-                self._reduce(step, at)
-            else:
-                self._known[step] = self._assign(self._value(step, at), self._depth)
-                if step in self._program.storage:
-                    value = self._known[step]
-                    self._store(step, at, f"real({value}, {self._all})" if step.kind == TRUTH else value)
-        lines = self._before[-1]
-        for depth in reversed(range(self._depth)):
-            letter, extent = self._letters[depth], self._extents[depth]
-            if depth == self._depth - 1:
-                head = f"for {letter} in range(0, {extent}, {self._width.upper()}):"
-                span = f"{self._span} = {self._width}({extent} - {letter})"
-                lines = [*self._before[depth], head, *indented([span, *lines]), *self._after]
-            else:
-                lines = [*self._before[depth], f"for {letter} in range({extent}):", *indented(lines)]
-        return self._first + lines
+    def loops(self, last_outer: str = "") -> list[str]:
+        """`last_outer` may give the range of the loop around the one that vectors run along."""
+        if not self._order:
+            return self._before[0]
+        *outer, (letter, extent) = zip(self._letters, self._extents, strict=True)
+        body = [f"{self._span} = {self._width}(left({extent}, {letter}))", *self._before[-1]]
+        lines = [
+            *self._before[-2],
+            *within([(letter, f"0, {extent}, {self._width.upper()}")], body),
+            *self._after,
+        ]
+        for depth, (letter, extent) in reversed(list(enumerate(outer))):
+            limits = last_outer if last_outer and depth == len(outer) - 1 else extent
+            lines = [*self._before[depth], *within([(letter, limits)], lines)]
+        return lines
 
-    def _assign(self, expression: str, depth: int) -> str:
+    def _compute(self, step: Step, at: dict[int, Position]) -> None:
+        if reduces(step):
+            self._reduce(step, at)
+            return
+        value = self._known[step] = self._assign(self._value(step, at), self._depth)
+        if step in self._program.storage:
+            self._store(step, at, f"real({value}, {self._all})" if step.kind == TRUTH else value)
+
+    def _assign(self, expression: str, depth: int, stem: str = "v") -> str:
         """A variable for `expression`, set in the outermost loop that it can be."""
         if expression.isidentifier():
             return expression
         if expression not in self._known:
-            self._known[expression] = self._scope.names.new("v")
+            self._known[expression] = self._scope.names.new(stem)
             self._before[depth].append(f"{self._known[expression]} = {expression}")
         return self._known[expression]
 
     def _access(self, step: Step, at: Sequence[Position], array: str = "") -> tuple[str, str, int]:
-        """The place of an entry; the span to move, or none for one entry; and the depth where it is known."""
+        """Where an entry is, as `load` takes it; the span, or none for one entry; and the depth."""
         storage = self._program.storage[step]
         depth = max((position.depth for position in at), default=0)
         if depth < self._depth or not self._order:
@@ -85,7 +114,21 @@ class NestWriter:
                 depth,
             )
         is_ours = storage.padded and (storage.kind == BLOCK or not at[varying[0]].in_block)
-        return self._scope.place(step, at, array), self._all if is_ours else self._span, depth
+        start = row_start(at, varying[0])
+        row = f"row_at({self._scope.place(step, start, array)}, {8 if step.kind == POSITION else 'SIZE'})"
+        if not array:
+            row = self._assign(row, max(position.depth for position in start), "row")
+        if storage.kind == GIVEN and step.kind != POSITION:
+            self._prefetch(step, at, row)
+        return f"{row}, {self._letters[-1]}", self._all if is_ours else self._span, depth
+
+    def _prefetch(self, step: Step, at: Sequence[Position], row: str) -> None:
+        """The first nest to touch an input or a result asks for the same entries of the next block."""
+        strides = [stride for stride, p in zip(self._scope.strides(step), at, strict=True) if p.in_block]
+        if strides and self._scope.streamed.setdefault(step, self._nest) is self._nest:
+            ahead = self._assign(" * ".join(["block", *strides[0]]), 0, "ahead")
+            line = f"prefetch({row}, {self._letters[-1]} + {ahead}, {self._all})"
+            self._before[-1] += [line] * (line not in self._before[-1])
 
     def _lanes(self, position: Position) -> Position:
         if position.is_lanes or position.depth < self._depth or not self._order:
@@ -173,7 +216,7 @@ class NestWriter:
         first = self._program.storage[pieces].first
         other, _ = self._reading(pieces, at, f"{name} + {part} * {scope.size(pieces)}")
         self._before[-1] += [
-            f"{total} = {self._reading(pieces, at, scope.array(first) if first else name)[0]}",
+            f"{total} = {self._reading(pieces, at, scope.array(first) if first else '')[0]}",
             f"for {part} in range(1, parts):",
             f"    {total} = {_combined(pieces.op, total, other)}",
         ]
@@ -193,11 +236,14 @@ class NestWriter:
         is_piece = self._program.storage[step].kind == PIECES
         is_in_register = not span and len(step.loops) == step.rank + 1 and not is_scatter
         if not is_piece and not is_in_register:
-            self._first += cleared(scope, step)
+            self._cleared[step] = cleared(scope, step)
         if is_scatter and any(position.is_lanes for position in entry):
             self._before[-1].append(f"add_at({place}, {args[0]}, {span})")
+        elif is_scatter:
+            self._before[-1].append(f"store({place}, {current} + {args[0]}, {span})")
         elif span:
-            self._before[-1].append(f"store({place}, {_combined(step.op, current, *args)}, {span})")
+            total = self._sums.get((place, span), current)
+            self._sums[place, span] = self._assign(_combined(step.op, total, *args), self._depth)
         else:
             total = scope.names.new("total")
             self._before[-2].append(f"{total} = real({NEUTRAL.get(step.op, '0.0')}, {self._all})")

@@ -3,24 +3,41 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from symderiv.model.expr import Expr, Num, Size
-from symderiv.numeric.native.nests import BLOCK, GIVEN, PIECES, MatrixProduct, Program, members_of
-from symderiv.numeric.native.schedule import is_hosted, running_loops
+from symderiv.numeric.native.nests import BLOCK, GIVEN, PIECES, MatrixProduct, Nest, Program, members_of
+from symderiv.numeric.native.operations import NARROW_BYTES, WIDE_BYTES
+from symderiv.numeric.native.schedule import is_hosted, is_slow, running_loops
 from symderiv.numeric.plan import Step
 
-FIELDS = ("drive", "body", "host", "blas", "stages", "parts", "span", "block", "private")
+FIELDS = (
+    "drive",
+    "body",
+    "host",
+    "blas",
+    "feed",
+    "fed",
+    "stages",
+    "parts",
+    "span",
+    "slab",
+    "block",
+    "private",
+)
 """The first words of a layout. The length of each dimension follows, then each slot's offset and size."""
 
-CACHED_BYTES = 32 * 1024
-"""A block's arrays are meant to fit in this much of the fastest cache."""
-PRODUCT_ROWS = 128
-"""The least rows for which BLAS is worth calling."""
+NEAR_BYTES = 32 * 1024
+"""A block's arrays are meant to fit in this much of the nearest cache, unless a call needs more rows."""
+FAR_BYTES = 4 * 1024 * 1024
+"""The most that a block grows to for the sake of a call."""
+SMALL_PRODUCT = 1_000_000
+"""Up to this many multiplications, OpenBLAS does not copy its matrices, which dominates a thin product."""
+HOSTED_ENTRIES = 8192
+"""Enough to pay for a call of NumPy."""
 PART_NANOSECONDS = 12_000
 """The least work that is worth handing to another thread."""
-
 
 Slot = tuple[Step, ...]
 """The steps that take turns in one stretch of scratch memory."""
@@ -68,81 +85,99 @@ def length_of(dim: Expr, sizes: Mapping[str, int]) -> int:
 def lay_out(
     program: Program, held: list[Slot], sizes: Mapping[str, int], itemsize: int, threads: int
 ) -> Layout:
-    schedule, vector = program.schedule, 256 // itemsize
-
-    def length(dim: Expr) -> int:
-        return length_of(dim, sizes)
-
-    def entries(step: Step, block: int, pad: int = vector) -> int:
-        storage = program.storage[step]
-        lead = schedule.leads[step] if storage.kind == BLOCK else None
-        lengths = [block if axis == lead else length(step.loops[axis]) for axis in storage.axes]
-        if storage.padded:
-            lengths[-1] = _rounded(
-                lengths[-1], pad if storage.axes[-1] == schedule.leads.get(step) else 64 // itemsize
-            )
-        return math.prod(lengths)
-
-    samples = length(schedule.samples)
-    units = [unit for sweep in program.stages[1::2] for unit in sweep]
+    measure = _Measure(program, sizes, itemsize)
+    samples, vector = measure.samples, measure.vector
     kinds = [program.storage[slot[0]].kind for slot in held]
-    pieces = sum(entries(slot[0], 1) for slot, kind in zip(held, kinds, strict=True) if kind == PIECES)
-    work = sum(
-        _nanoseconds(unit, step) * math.prod(map(length, _loops(step)))
-        for unit in units
-        for step in members_of(unit)
-    )
-    parts = int(min(work / max(PART_NANOSECONDS, 2 * pieces), 8 * threads)) if threads > 1 else 1
-    parts = (
-        parts - parts % threads
-        if parts > threads
-        else max(parts, min(2, int(work > 2 * PART_NANOSECONDS + pieces) + 1))
-    )
-
-    per_row = sum(entries(slot[0], 1, 1) for slot, kind in zip(held, kinds, strict=True) if kind == BLOCK)
-    streamed = [step for step, storage in program.storage.items() if storage.kind == GIVEN]
-    per_row += sum(entries(step, 1) // samples for step in streamed if step.shape[0] == schedule.samples)
-    block = CACHED_BYTES // (itemsize * max(per_row, 1))
-    if any(isinstance(unit, MatrixProduct) or is_hosted(unit.steps[0]) for unit in units):
-        block = max(block, min(PRODUCT_ROWS, 64 * block * 8))
-    unit_rows = vector if block >= vector // 2 and samples >= 2 * vector * parts else 1
-    span = _rounded(-(-samples // parts), unit_rows)
-    block = _rounded(-(-span // -(-span // max(block, 1))), unit_rows)
+    parts = measure.parts(threads)
+    block = measure.block([slot[0] for slot, kind in zip(held, kinds, strict=True) if kind == BLOCK])
+    unit = vector if 2 * block >= vector and samples >= vector * parts else 1
+    span = _rounded(-(-samples // parts), unit)
     parts = -(-samples // span)
+    block = min(max(block // unit, 1) * unit, span)
+    block = _rounded(-(-span // -(-span // block)), unit)  # as many blocks, but of one size
 
-    placed, ends = [], {False: 0, True: 0}
-    for slot, kind in zip(held, kinds, strict=True):
-        size, spare = entries(slot[0], block), program.storage[slot[0]].first is not None
-        placed.append((ends[kind == BLOCK] - spare * size, size))
-        ends[kind == BLOCK] += _rounded(size * (parts - spare if kind == PIECES else 1), vector)
+    placed: dict[int, tuple[int, int]] = {}
+    end = shared = 0
+    for n in sorted(range(len(held)), key=lambda n: kinds[n] == BLOCK):
+        size, spared = measure.entries(held[n][0], block), program.storage[held[n][0]].first is not None
+        placed[n] = end - spared * size, size
+        end += _rounded(size * (parts - spared if kinds[n] == PIECES else 1), vector)
+        shared = shared if kinds[n] == BLOCK else end
+    private = end - shared
     fields = {
         "stages": len(program.stages),
         "parts": parts,
         "span": span,
+        "slab": span,
         "block": block,
-        "private": ends[True],
+        "private": private,
     }
-    shifted = [
-        (offset + ends[False] * (kind == BLOCK), size)
-        for (offset, size), kind in zip(placed, kinds, strict=True)
-    ]
-    return Layout(
-        fields,
-        tuple(shifted),
-        ends[False] + ends[True] * (threads if parts > 1 else 1) + len(schedule.plan.results) + vector,
-    )
+    entries = shared + private * (threads if parts > 1 else 1) + len(program.schedule.plan.results) + vector
+    return Layout(fields, tuple(placed[n] for n in range(len(held))), entries)
 
 
-def _loops(step: Step) -> list[Expr]:
-    return [step.loops[loop] for loop in running_loops(step)]
+class _Measure:
+    def __init__(self, program: Program, sizes: Mapping[str, int], itemsize: int) -> None:
+        self._program, self._sizes, self._itemsize = program, sizes, itemsize
+        self._leads = program.schedule.leads
+        self._units = [unit for sweep in program.stages[1::2] for unit in sweep]
+        self.samples = length_of(program.schedule.samples, sizes)
+        self.vector = WIDE_BYTES // itemsize
+
+    def _volume(self, step: Step, loops: Iterable[int]) -> int:
+        return math.prod(length_of(step.loops[loop], self._sizes) for loop in loops)
+
+    def entries(self, step: Step, block: int) -> int:
+        storage, lead = self._program.storage[step], self._leads.get(step)
+        lengths = [
+            block if a == lead and storage.kind == BLOCK else self._volume(step, [a]) for a in storage.axes
+        ]
+        if storage.padded:
+            width = WIDE_BYTES if storage.axes[-1] == lead else NARROW_BYTES
+            lengths[-1] = _rounded(lengths[-1], width // self._itemsize)
+        return math.prod(lengths)
+
+    def parts(self, threads: int) -> int:
+        """Several for each thread, so that a slow one holds nobody up; but each has a piece of each sum."""
+        work = sum(
+            _nanoseconds(unit, step) * self._volume(step, running_loops(step))
+            for unit in self._units
+            for step in members_of(unit)
+        )
+        pieces = sum(
+            self.entries(step, 1) for step, held in self._program.storage.items() if held.kind == PIECES
+        )
+        busy = int(min(threads, work / (PART_NANOSECONDS + pieces)))
+        turns = work / max(busy, 1) / max(PART_NANOSECONDS, 50 * pieces)
+        return busy * int(min(max(turns, 1), 8)) if busy > 1 else 1
+
+    def block(self, arrays: list[Step]) -> int:
+        given = [step for step, held in self._program.storage.items() if held.kind == GIVEN]
+        streamed = [step for step in given if self._program.schedule.samples in step.shape]
+        entries = sum(self.entries(step, self.vector) for step in arrays) / self.vector
+        entries += sum(self.entries(step, 1) for step in streamed) / self.samples
+        row = self._itemsize * max(entries, 1)
+        wanted = [self._rows_for_call(unit) for unit in self._units]
+        return int(max(1, NEAR_BYTES / row, min(max(wanted, default=0), FAR_BYTES / row)))
+
+    def _rows_for_call(self, unit: Nest | MatrixProduct) -> float:
+        step = members_of(unit)[0]
+        lead = self._leads[step]
+        others = [loop for loop in range(len(step.loops)) if loop != lead]
+        if isinstance(unit, Nest):
+            is_across = self._program.orders[step][-1] == lead and len(others) > 0
+            return HOSTED_ENTRIES / self._volume(step, others) if is_hosted(step) else self.vector * is_across
+        loops = unit.fast + unit.slow + unit.summed
+        small = SMALL_PRODUCT / self._volume(step, (loop for loop in others if loop in loops))
+        return 0 if lead not in loops else min(small, 128) if small >= self.vector else 512
 
 
 def _rounded(number: int, unit: int) -> int:
     return -(-number // unit) * unit
 
 
-def _nanoseconds(unit: object, step: Step) -> float:
+def _nanoseconds(unit: Nest | MatrixProduct, step: Step) -> float:
     """Roughly, for each turn of the loops."""
     if isinstance(unit, MatrixProduct):
-        return 0.03
-    return 5 if is_hosted(step) else 0.3 if step.op in ("call", "power", "gather", "scatter") else 0.08
+        return 0.025
+    return 5 if is_hosted(step) else 0.3 if is_slow(step) or step.op in ("gather", "scatter") else 0.06

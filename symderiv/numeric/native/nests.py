@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from symderiv.numeric.native.schedule import Schedule, is_hosted, is_implicit, reduces, running_loops
+from symderiv.numeric.native.schedule import Schedule, is_hosted, is_implicit, is_slow, reduces, running_loops
 from symderiv.numeric.plan import LOOKUP, Step, Use
 
 Loops = tuple[int, ...]
@@ -59,8 +59,9 @@ class Program:
         return any(isinstance(unit, MatrixProduct) for stage in self.stages for unit in stage)
 
 
-def arrange(schedule: Schedule) -> Program:
-    layout = _Layout(schedule)
+def arrange(schedule: Schedule, transposed: Collection[str] = ()) -> Program:
+    """`transposed` names the inputs that are in Fortran order."""
+    layout = _Layout(schedule, transposed)
     steps = [step for step in schedule.plan.steps if not is_implicit(step)]
     orders = {step: layout.order(step) for step in steps}
     storage = {
@@ -95,8 +96,9 @@ class _Layout:
     """Vectors run across the samples, unless an input or a result that is read entry by entry lies the other
     way. So a short axis, such as that of the classes, costs no idle lanes, and a sum along it no shuffles."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, transposed: Collection[str]) -> None:
         self._schedule = schedule
+        self._transposed = transposed
         self._results = set(schedule.plan.results.values())
         self._merged = {use.step: s for s in self._results if s.op == "merge" for use in s.args}
         contiguous = [(step, self._contiguous(step)) for step in schedule.leads]
@@ -106,7 +108,8 @@ class _Layout:
 
     def _contiguous(self, step: Step) -> int | None:
         """The loop along which the largest matrix that `step` touches, and cannot lay out, is contiguous."""
-        fixed = [use.axes for use in step.args if use.step.op == "input" or use.step in self._results]
+        given = [use for use in step.args if use.step.op == "input" or use.step in self._results]
+        fixed = [tuple(use.axes[axis] for axis in self.storage(use.step).axes) for use in given]
         if step in self._results or (step.op == "scatter" and reduces(step)):
             fixed.append(tuple(range(step.rank)))
         usable = [axes for axes in fixed if len(axes) > 1 and axes[-1] in running_loops(step)]
@@ -132,7 +135,10 @@ class _Layout:
         declared = tuple(range(step.rank))
         lead = self._schedule.leads.get(step)
         if step.op == "input" or step in self._results:
-            return Storage(GIVEN if step.rank else SHARED, declared, False)
+            is_transposed = step.op == "input" and step.detail in self._transposed
+            return Storage(
+                GIVEN if step.rank else SHARED, declared[::-1] if is_transposed else declared, False
+            )
         is_summed = lead is not None and lead >= step.rank
         if is_summed and step in self._merged and (_sides(step) or step.op == "scatter"):
             return Storage(PIECES, declared, False, self._merged[step])
@@ -193,6 +199,10 @@ def _fused(
                 is_aligned &= spaces[home[use.step]] == space
                 earliest = max(earliest, home[use.step] + (not is_aligned))
                 beside = max(beside, home[use.step] if is_aligned else -1)
+        if is_slow(step):  # one to a nest, which lets the processor overlap it with the next turn of the loop
+            earliest = max(
+                [earliest, *(n + 1 for n in range(earliest, len(groups)) if any(map(is_slow, groups[n])))]
+            )
         later = (n for n in range(len(groups) - 1, earliest - 1, -1) if spaces[n] == space)
         home[step] = beside if beside >= earliest else next(later, len(groups))
         if home[step] == len(groups):

@@ -37,21 +37,42 @@ def _bytes(element: Any) -> int:
     return 4 if isinstance(element, ir.FloatType) else 8
 
 
-def pointer(builder: Any, place: Any, element: Any, to: Any = None) -> Any:
-    return builder.inttoptr(builder.mul(place, I64(_bytes(element))), (to or element).as_pointer())
+def pointer(builder: Any, place: Any, element: Any) -> Any:
+    return builder.inttoptr(builder.mul(place, I64(_bytes(element))), element.as_pointer())
 
 
 def _pointers(places: Vector, element: Any) -> Any:
     return (places * _bytes(element)).converted("inttoptr", element.as_pointer()).value
 
 
-def _loaded(builder: Any, place: Any, span: Used, element: Any) -> Any:
+@operation(lambda place, size: types.int64)
+def row_at(builder: Any, place: Any, size: Any) -> Any:
+    """The address in bytes. LLVM is not told how it came about, or it would work it out again in the loop."""
+    return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [builder.mul(place, size)], side_effect=False)
+
+
+@operation(lambda length, offset: types.int64)
+def left(builder: Any, length: Any, offset: Any) -> Any:
+    """`length - offset`. It also keeps LLVM from unrolling the loop, which only costs time to compile."""
+    made = builder.asm(
+        ir.FunctionType(I64, [I64]), "", "=r,0", [builder.sub(length, offset)], side_effect=False
+    )
+    made.attributes.add("convergent")
+    return made
+
+
+def _in_row(builder: Any, row: Any, offset: Any, element: Any) -> Any:
+    return builder.gep(builder.inttoptr(row, element.as_pointer()), [offset])
+
+
+def _loaded(builder: Any, element: Any, *args: Any) -> Any:
+    *source, span = args
     kind, size = ir.VectorType(element, span.width), _bytes(element)
     rest = [I32(size), span.mask.value, ir.Constant(kind, None)]
-    if isinstance(place, Vector):
+    if len(source) == 1:
         name = f"masked.gather.{type_suffix(kind)}.v{span.width}p0"
-        return intrinsic(builder, name, kind, [_pointers(place, element), *rest])
-    start = pointer(builder, place, element, kind)
+        return intrinsic(builder, name, kind, [_pointers(source[0], element), *rest])
+    start = builder.bitcast(_in_row(builder, source[0], source[1], element), kind.as_pointer())
     return span.either(
         lambda: builder.load(start, align=size),
         lambda: intrinsic(builder, f"masked.load.{type_suffix(kind)}.p0", kind, [start, *rest]),
@@ -59,14 +80,14 @@ def _loaded(builder: Any, place: Any, span: Used, element: Any) -> Any:
 
 
 @operation(_reals)
-def load(builder: Any, place: Any, span: Used) -> Any:
-    """The entries from a place on, or those at a vector of places."""
-    return _loaded(builder, place, span, ELEMENTS[span.element])
+def load(builder: Any, *args: Any) -> Any:
+    """Takes a row and an offset in it, or else a vector of places; and then a span."""
+    return _loaded(builder, ELEMENTS[args[-1].element], *args)
 
 
 @operation(_positions)
-def labels(builder: Any, place: Any, span: Used) -> Any:
-    return _loaded(builder, place, span, I64)
+def labels(builder: Any, *args: Any) -> Any:
+    return _loaded(builder, I64, *args)
 
 
 @operation(_reals)
@@ -82,18 +103,22 @@ def word(builder: Any, place: Any) -> Any:
 
 
 @operation(_nothing)
-def store(builder: Any, place: Any, value: Vector, span: Used) -> None:
+def store(builder: Any, *args: Any) -> None:
+    """Takes what `load` takes, with the value before the span."""
+    *target, value, span = args
     kind, nothing = value.value.type, ir.VoidType()
     size = _bytes(kind.element)
-    if isinstance(place, Vector):
-        args = [value.value, _pointers(place, kind.element), I32(size), span.mask.value]
-        intrinsic(builder, f"masked.scatter.{type_suffix(kind)}.v{span.width}p0", nothing, args)
+    rest = [I32(size), span.mask.value]
+    if len(target) == 1:
+        name = f"masked.scatter.{type_suffix(kind)}.v{span.width}p0"
+        intrinsic(builder, name, nothing, [value.value, _pointers(target[0], kind.element), *rest])
         return
-    start = pointer(builder, place, kind.element, kind)
-    args = [value.value, start, I32(size), span.mask.value]
+    start = builder.bitcast(_in_row(builder, target[0], target[1], kind.element), kind.as_pointer())
     span.either(
         lambda: builder.store(value.value, start, align=size),
-        lambda: intrinsic(builder, f"masked.store.{type_suffix(kind)}.p0", nothing, args),
+        lambda: intrinsic(
+            builder, f"masked.store.{type_suffix(kind)}.p0", nothing, [value.value, start, *rest]
+        ),
     )
 
 
@@ -112,10 +137,13 @@ def add_at(builder: Any, places: Vector, value: Vector, span: Used) -> None:
 
 
 @operation(_nothing)
-def prefetch(builder: Any, place: Any, span: Used) -> None:
-    """Asks for a place to be brought into the second-level cache. Any place is harmless."""
-    start = pointer(builder, place, ELEMENTS[span.element], ir.IntType(8))
-    intrinsic(builder, "prefetch.p0", ir.VoidType(), [start, I32(0), I32(2), I32(1)])
+def prefetch(builder: Any, row: Any, offset: Any, span: Used) -> None:
+    """Asks for a vector to be brought into the second cache. Any address is harmless."""
+    element = ELEMENTS[span.element]
+    for line in range(0, span.width, 64 // _bytes(element)):
+        entry = builder.gep(_in_row(builder, row, offset, element), [I64(line)])
+        start = builder.bitcast(entry, ir.IntType(8).as_pointer())
+        intrinsic(builder, "prefetch.p0", ir.VoidType(), [start, I32(0), I32(2), I32(1)])
 
 
 @operation(_positions)
@@ -130,11 +158,27 @@ def least(builder: Any, one: Any, other: Any) -> Any:
 
 @operation(lambda array: types.int64)
 def place_of(builder: Any, array: Any) -> Any:
+    """0 for an empty array."""
     data, size = (
         builder.ptrtoint(builder.extract_value(array, _DATA), I64),
         builder.extract_value(array, _ITEMSIZE),
     )
-    return builder.lshr(data, builder.cttz(size, ir.IntType(1)(0)))
+    place = builder.lshr(data, builder.cttz(size, ir.IntType(1)(0)))
+    return builder.select(
+        builder.icmp_signed(">", builder.extract_value(array, _ENTRIES), I64(0)), place, I64(0)
+    )
+
+
+@operation(lambda *kinds: types.boolean)
+def aligned(builder: Any, *arrays: Any) -> Any:
+    """Whether each array has a place. Numba's own check of types lets an unaligned one through."""
+    excess = I64(0)
+    for array in arrays:
+        data = builder.ptrtoint(builder.extract_value(array, _DATA), I64)
+        excess = builder.or_(
+            excess, builder.and_(data, builder.sub(builder.extract_value(array, _ITEMSIZE), I64(1)))
+        )
+    return builder.icmp_unsigned("==", excess, I64(0))
 
 
 @operation(lambda *kinds: types.boolean)
@@ -263,11 +307,24 @@ def _spans(element: str, width: int) -> Any:
 _SHARED = {
     **{
         function.__name__: function
-        for function in (load, labels, fetch, word, store, put, add_at, prefetch, repeated, counting)
+        for function in (
+            load,
+            labels,
+            fetch,
+            word,
+            store,
+            put,
+            add_at,
+            row_at,
+            left,
+            prefetch,
+            repeated,
+            counting,
+        )
     },
     **{
         function.__name__: function
-        for function in (real, keep, where, fma, invoke, gemm, least, place_of, in_range)
+        for function in (real, keep, where, fma, invoke, gemm, least, place_of, aligned, in_range)
     },
     **{f"{name}_of": _function(generate) for name, generate in elementary.FUNCTIONS.items()},
     "power": _function(elementary.power),
@@ -278,10 +335,13 @@ _SHARED = {
     "pi": math.pi,
 }
 
+NARROW_BYTES, WIDE_BYTES = 64, 256
+"""A wide vector is several registers, whose chains of instructions the processor can overlap."""
+
 NAMESPACES = {
     element: _SHARED
-    | {"narrow": _spans(element, width), "wide": _spans(element, 4 * width)}
-    | {"NARROW": width, "WIDE": 4 * width, "SIZE": 64 // width}
-    for element, width in (("float64", 8), ("float32", 16))
+    | {"narrow": _spans(element, NARROW_BYTES // size), "wide": _spans(element, WIDE_BYTES // size)}
+    | {"NARROW": NARROW_BYTES // size, "WIDE": WIDE_BYTES // size, "SIZE": size}
+    for element, size in (("float64", 8), ("float32", 4))
 }
-"""For each type of real, the names that a kernel may use. A narrow vector is 64 bytes."""
+"""For each type of real, the names that a kernel may use."""

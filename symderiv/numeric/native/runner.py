@@ -18,9 +18,8 @@ from symderiv.model.structure import Input
 from symderiv.numeric.arguments import Inputs
 from symderiv.numeric.jobs import Job
 from symderiv.numeric.modules import declarations
-from symderiv.numeric.native import cache, team
-from symderiv.numeric.native.host import Host
-from symderiv.numeric.native.kernel import write_kernel
+from symderiv.numeric.native import cache, host, team
+from symderiv.numeric.native.kernel import Kernel, write_kernel
 from symderiv.numeric.native.memory import FIELDS, lay_out, length_of
 from symderiv.numeric.native.nests import arrange
 from symderiv.numeric.native.operations import NAMESPACES
@@ -28,97 +27,157 @@ from symderiv.numeric.native.schedule import schedule
 
 MAX_SHAPES = 256
 """How many combinations of shapes a function remembers the layout for."""
+COPIED_ENTRIES = 1 << 16
+"""An input that a kernel cannot read is copied whole up to this size, and else this much at a time."""
 
-_NUMBERS = (float, int, np.float64, np.float32)
+_NUMBERS: tuple[type, ...] = (float, int, np.float64, np.float32)
 
 
-class _Compiled(NamedTuple):
+class _Ready(NamedTuple):
+    """What a call needs for inputs of certain shapes. The shape of each array result follows."""
+
     run: Callable[..., int]
-    body: Any
+    words: Any
+    layout: int
+    dtype: Any
+    entries: int
 
 
-class Runner:
-    def __init__(self, job: Job) -> None:
-        plan = job.plan()
-        self._declared = plan.inputs
-        self._inputs = Inputs(*declarations(plan))
-        self._kernel = write_kernel(job, arrange(schedule(plan)))
-        axes = {dim for given in plan.inputs for dim in given.shape}
-        self._shapes_give_lengths = all(i.labels in axes for i in plan.inputs if isinstance(i.labels, Size))
-        self._host = Host(self._kernel.hosted)
-        self._compiled: dict[Any, _Compiled] = {}
-        self._by_lengths: dict[Any, tuple[Any, ...]] = {}
-        self._known: dict[Any, tuple[Any, ...]] = {}
-        self.source = self._kernel.source
-        namespace = self._executed(
-            {"np": np, "known": self._known, "prepare": self._prepare, "failures": self._host.failures}
-        )
-        self.function: Callable[..., Any] = namespace[job.name]
-        self._key = namespace["key_of"]
+class _Unconverted(Inputs):
+    def _converted(self, array: Any, dtype: Any) -> Any:
+        return array
 
-    def _executed(self, names: dict[str, Any]) -> dict[str, Any]:
-        namespace = {"__name__": __name__, **names}
-        exec(compile(self.source, "<symderiv kernel>", "exec"), namespace)
-        return namespace
 
-    def _prepare(self, *values: Any) -> Any:
-        *checked, dtype = self._inputs.checked(*values)
-        arrays, lengths = checked[: len(values)], tuple(checked[len(values) :])
-        ready = self._by_lengths.get((lengths, dtype))
-        if ready is None:
-            if len(self._by_lengths) >= MAX_SHAPES:
-                self._by_lengths.clear()
-                self._known.clear()
-            ready = self._by_lengths[lengths, dtype] = self._laid_out(lengths, dtype)
-        given = [_as_argument(*pair) for pair in zip(self._declared, arrays, strict=True)]
-        is_unchanged = all(
-            a is b or (type(a) in _NUMBERS and not b.ndim) for a, b in zip(values, given, strict=True)
-        )
-        if is_unchanged and self._shapes_give_lengths:
-            self._known[self._key(*values)] = ready
-        return self.function(*given, ready)
+class _Variant:
+    """The kernel for one type of real, with certain inputs in Fortran order."""
 
-    def _laid_out(self, lengths: tuple[int, ...], dtype: Any) -> tuple[Any, ...]:
-        kernel, itemsize = self._kernel, np.dtype(dtype).itemsize
-        compiled = self._compiled.get(dtype) or self._compile(dtype)
+    def __init__(self, kernel: Kernel, dtype: Any, transposed: frozenset[str]) -> None:
+        self.kernel = kernel
+        self._dtype = np.dtype(dtype)
+        self._host = host.callback(host.Host(kernel.hosted).compute)
+        plan, real = kernel.program.schedule.plan, numba.from_dtype(self._dtype)
+        self._results = [step for step in plan.results.values() if step.rank]
+
+        def kind(given: Input) -> Any:
+            element, order = numba.int64 if given.labels else real, "F" if given.name in transposed else "C"
+            array = numba.types.Array(element, len(given.shape), order, readonly=True)
+            return array if given.shape or given.labels else numba.float64
+
+        outputs = [numba.types.Array(real, step.rank, "C") for step in self._results]
+        arguments = (numba.int64, numba.int64, real[::1], *map(kind, plan.inputs), *outputs)
+        namespace = _executed(kernel.source, NAMESPACES[self._dtype.name])
+        self._body = cache.callback(namespace["run_stage"], self._dtype.name + kernel.source)
+        self._run = cache.dispatcher(namespace["run_stages"], arguments, repr(arguments) + kernel.source)
+
+    def laid_out(self, lengths: tuple[int, ...]) -> tuple[Any, ...]:
+        kernel, itemsize = self.kernel, self._dtype.itemsize
         sizes = dict(zip(kernel.dimensions, lengths, strict=True))
         layout = lay_out(kernel.program, kernel.slots, sizes, itemsize, team.threads())
         uses_blas, blas = kernel.program.uses_blas, "dgemm" if itemsize == 8 else "sgemm"
         fields = {
             "drive": team.compiled().address,
-            "body": compiled.body.address,
-            "host": self._host.address,
+            "body": self._body.address,
+            "host": host.address_of(self._host),
             "blas": get_cython_function_address("scipy.linalg.cython_blas", blas) if uses_blas else 0,
             **layout.fields,
         }
-        words = np.array([*(fields[name] for name in FIELDS), *lengths, *np.ravel(layout.slots)], np.int64)
+        words = np.array(
+            [*(fields.get(name, 0) for name in FIELDS), *lengths, *np.ravel(layout.slots)], np.int64
+        )
 
         def with_team(place: int, _: int, *arguments: Any) -> int:
-            return team.TEAM.run(compiled.run, place, arguments, uses_blas)
+            return team.TEAM.run(self._run, place, arguments, uses_blas)
 
-        results = [step for step in kernel.program.schedule.plan.results.values() if step.rank]
-        shapes = [tuple(length_of(dim, sizes) for dim in step.shape) for step in results]
-        run = with_team if fields["parts"] > 1 else compiled.run
-        return run, words, team.place_of_words(words), np.dtype(dtype), layout.entries, *shapes
+        run = with_team if fields["parts"] > 1 else self._run
+        shapes = [tuple(length_of(dim, sizes) for dim in step.shape) for step in self._results]
+        return *_Ready(run, words, team.place_of_words(words), self._dtype, layout.entries), *shapes
 
-    def _compile(self, dtype: Any) -> _Compiled:
-        name, real = np.dtype(dtype).name, numba.from_dtype(np.dtype(dtype))
-        namespace = self._executed(NAMESPACES[name])
-        inputs = [
-            numba.types.Array(numba.int64 if given.labels else real, len(given.shape), "C", readonly=True)
-            if given.shape or given.labels
-            else numba.float64
-            for given in self._declared
+
+class Runner:
+    def __init__(self, job: Job) -> None:
+        plan = job.plan()
+        self._job, self._declared, self._schedule = job, plan.inputs, schedule(plan)
+        self._inputs = _Unconverted(*declarations(plan))
+        axes = {dim for given in plan.inputs for dim in given.shape}
+        self._shapes_give_lengths = all(i.labels in axes for i in plan.inputs if isinstance(i.labels, Size))
+        self._plain = write_kernel(job, arrange(self._schedule))
+        self._variants: dict[tuple[Any, frozenset[str]], _Variant] = {}
+        self._layouts: dict[tuple[_Variant, tuple[int, ...]], tuple[Any, ...]] = {}
+        self._known: dict[Any, tuple[Any, ...]] = {}
+        self.source = self._plain.source
+        names = {"np": np, "known": self._known, "prepare": self._prepare, "failures": host.FAILURES}
+        namespace = _executed(self.source, names)
+        self.function: Callable[..., Any] = namespace[job.name]
+        self._key = namespace["key_of"]
+
+    def _prepare(self, *values: Any) -> Any:
+        *checked, dtype = self._inputs.checked(*values)
+        arrays = {given.name: array for given, array in zip(self._declared, checked, strict=False)}
+        large = [i.name for i in self._declared if arrays[i.name].size > COPIED_ENTRIES and not i.labels]
+        readable = [name for name in large if arrays[name].dtype == dtype and arrays[name].flags.aligned]
+        transposed = frozenset(name for name in readable if arrays[name].flags.fnc)
+        variant = self._variant(dtype, transposed)
+        ready = self._layout(variant, tuple(checked[len(values) :]))
+        awkward = [name for name in large if name not in readable or not arrays[name].flags.forc]
+        fed = {name: arrays[name] for name in awkward if name in variant.kernel.streamed}
+        given = [
+            _as_argument(
+                i, np.empty((0,) * len(i.shape)) if i.name in fed else arrays[i.name], dtype, transposed
+            )
+            for i in self._declared
         ]
-        results = self._kernel.program.schedule.plan.results.values()
-        outputs = [numba.types.Array(real, step.rank, "C") for step in results if step.rank]
-        arguments = (numba.int64, numba.int64, real[::1], *inputs, *outputs)
-        body = cache.callback(namespace["run_stage"], name + self.source)
-        run = cache.dispatcher(namespace["run_stages"], arguments, repr(arguments) + self.source)
-        return self._compiled.setdefault(dtype, _Compiled(run, body))
+        if fed:
+            return self._feeding(given, ready, [fed.get(name) for name in variant.kernel.streamed])
+        if self._shapes_give_lengths and all(map(_is_same, values, given)):
+            self._known[self._key(*values)] = ready
+        return self.function(*given, ready)
+
+    def _variant(self, dtype: Any, transposed: frozenset[str]) -> _Variant:
+        if (dtype, transposed) not in self._variants:
+            kernel = (
+                write_kernel(self._job, arrange(self._schedule, transposed)) if transposed else self._plain
+            )
+            self._variants.setdefault((dtype, transposed), _Variant(kernel, dtype, transposed))
+        return self._variants[dtype, transposed]
+
+    def _layout(self, variant: _Variant, lengths: tuple[int, ...]) -> tuple[Any, ...]:
+        if ready := self._layouts.get((variant, lengths)):
+            return ready
+        if len(self._layouts) >= MAX_SHAPES:
+            self._layouts.clear()
+            self._known.clear()
+        ready = self._layouts[variant, lengths] = variant.laid_out(lengths)
+        return ready
+
+    def _feeding(self, given: list[Any], ready: tuple[Any, ...], arrays: list[Any]) -> Any:
+        usual, shapes = _Ready(*ready[: len(_Ready._fields)]), ready[len(_Ready._fields) :]
+        words = usual.words.copy()
+        block = int(words[FIELDS.index("block")])
+        row = sum(array[0].size for array in arrays if array is not None)
+        rows = block * max(1, COPIED_ENTRIES // (row * block))
+        feed = host.Feed(arrays, usual.dtype, rows, team.threads())
+        convert = host.callback(feed.convert)
+        changes = {"feed": host.address_of(convert), "fed": team.place_of_words(feed.places), "slab": rows}
+        for name, value in changes.items():
+            words[FIELDS.index(name)] = value
+        return self.function(
+            *given, (*usual._replace(words=words, layout=team.place_of_words(words)), *shapes)
+        )
 
 
-def _as_argument(given: Input, array: Any) -> Any:
+def _as_argument(given: Input, array: Any, dtype: Any, transposed: frozenset[str]) -> Any:
+    array = np.asarray(array, np.int64 if given.labels else dtype, "F" if given.name in transposed else "C")
     if not given.shape and not given.labels:
         return array[()]
-    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def _is_same(value: Any, argument: Any) -> bool:
+    """Whether the kernel could have taken `value` as it was."""
+    return value is argument or (type(value) in _NUMBERS and type(argument) in _NUMBERS)
+
+
+def _executed(source: str, names: dict[str, Any]) -> dict[str, Any]:
+    namespace = {"__name__": __name__, **names}
+    exec(compile(source, "<symderiv kernel>", "exec"), namespace)
+    return namespace

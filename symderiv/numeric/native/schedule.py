@@ -41,6 +41,13 @@ def is_hosted(step: Step) -> bool:
     return step.op in ("inv", "logdet") or (step.op == "call" and step.detail not in FUNCTIONS)
 
 
+def is_slow(step: Step) -> bool:
+    """Whether it is a long chain of instructions, as a polynomial is."""
+    return step.op == "power" or (
+        step.op == "call" and step.detail not in ("abs", "sign", "max", "min", "sqrt")
+    )
+
+
 def reduces(step: Step) -> bool:
     return len(step.loops) > step.rank
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from symderiv.model.expr import Expr, Num, Size
 from symderiv.numeric.naming import Names
-from symderiv.numeric.native.nests import BLOCK, Program
+from symderiv.numeric.native.nests import BLOCK, Nest, Program
 from symderiv.numeric.plan import Step
 
 NEUTRAL = {"max": "-inf", "min": "inf"}
@@ -33,8 +33,10 @@ class Scope:
     program: Program
     names: Names
     variables: dict[Step, str]
-    used: dict[Step, None]
-    sizes: dict[Step, str]
+    used: dict[Step, None] = field(default_factory=dict)
+    sizes: dict[Step, str] = field(default_factory=dict)
+    streamed: dict[Step, Nest] = field(default_factory=dict)
+    """For an array that is read or written in order, the first nest to do so."""
 
     def length(self, dim: Expr) -> str:
         assert isinstance(dim, Size | Num)
@@ -82,27 +84,33 @@ def loop_position(name: str, is_lead: bool, depth: int = 0) -> Position:
     return Position(f"start + {name}" if is_lead else name, depth, False, name if is_lead else "")
 
 
+def row_start(at: Sequence[Position], axis: int) -> list[Position]:
+    """`at`, with the loop along `axis` at its beginning."""
+    first = Position("start", in_block="0") if at[axis].in_block else Position("0")
+    return [*at[:axis], first, *at[axis + 1 :]]
+
+
 def loop_name(scope: Scope, dim: Expr) -> str:
     return scope.names.new(dim.name[0].lower() if isinstance(dim, Size) and dim.name[0].isascii() else "i")
 
 
 def cleared(scope: Scope, step: Step) -> list[str]:
     """Sets an array, or this block's rows of it, to what leaves a reduction unchanged."""
-    neutral = f"real({NEUTRAL.get(step.op, '0.0')}, single)"
+    neutral = f"real({NEUTRAL.get(step.op, '0.0')}, all_narrow)"
     if step in scope.program.schedule.kept:
         axes, lead = scope.program.storage[step].axes, scope.program.schedule.leads[step]
         letters = [loop_name(scope, dim) for dim in step.shape]
         loops = [(letters[axis], scope.extent(step, axis)) for axis in axes]
-        place = scope.place(step, [loop_position(name, axis == lead) for axis, name in enumerate(letters)])
+        at = [loop_position(name, axis == lead) for axis, name in enumerate(letters)]
+        place = scope.place(step, row_start(at, axes[-1]))
     else:
         loops = [(scope.names.new("entry"), scope.size(step))]
-        place = f"{scope.array(step)} + {loops[0][0]}"
-    letter, extent = loops.pop()
-    lines = [
-        f"for {letter} in range(0, {extent}, NARROW):",
-        f"    store({place}, {neutral}, narrow({extent} - {letter}))",
-    ]
-    return within(loops, lines)
+        place = scope.array(step)
+    (letter, extent), row = loops.pop(), scope.names.new("row")
+    store = f"store({row}, {letter}, {neutral}, narrow(left({extent}, {letter})))"
+    return within(
+        loops, [f"{row} = row_at({place}, SIZE)", *within([(letter, f"0, {extent}, NARROW")], [store])]
+    )
 
 
 def within(loops: Sequence[tuple[str, str]], lines: list[str]) -> list[str]:

@@ -21,6 +21,7 @@ import numpy as np
 from numba import types
 
 from symderiv.numeric.native.cache import callback
+from symderiv.numeric.native.host import address_of
 from symderiv.numeric.native.lanes import operation
 from symderiv.numeric.native.memory import FIELDS
 from symderiv.numeric.native.operations import invoke, pointer, word
@@ -128,7 +129,7 @@ class _Team:
             if sys.platform == "win32"
             else ctypes.CDLL(None).sched_yield
         )
-        self._words[_YIELD] = ctypes.cast(system, ctypes.c_void_p).value or 0
+        self._words[_YIELD] = address_of(system)
         self._workers: list[tuple[threading.Thread, threading.Lock]] = []
         self._is_dismissed = False
         atexit.register(self._dismiss)
