@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from symderiv.calculus.curvature import curvature
@@ -29,7 +29,7 @@ def gradient(model: Model, wrt: Iterable[str] | None = None) -> Pass:
     names = chosen(model, wrt)
     program = lower(replace(model, assumptions=())).pruned(model.output, *names)
     program = with_named_parts(program, names)
-    backward = reverse(program, names, Simplifier(independent_of(program, names)), explain=False)
+    backward = reverse(program, names, _simplifier(program, names), explain=False)
     inputs = (*program.inputs, *filter(None, [program.upstream]))
     whole = replace(program, inputs=inputs, definitions=program.definitions + backward.definitions)
     return _pruned(whole, {name: backward.gradients[name] for name in names})
@@ -68,9 +68,13 @@ def _curvature(model: Model, name: str, diagonal: bool) -> Pass:
     first = gradient(model, [name])
     program = first.model
     result = unused_name(f"hessian_{name}", program.taken)
-    simplifier = Simplifier(independent_of(program, [name]))
-    derived = curvature(program, first.outputs[name], name, result, simplifier, diagonal)
+    derived = curvature(program, first.outputs[name], name, result, _simplifier(program, [name]), diagonal)
     return _pruned(replace(program, definitions=(*program.definitions, *derived)), {name: result})
+
+
+def _simplifier(program: Model, wrt: Collection[str]) -> Simplifier:
+    """Code shares its common parts anyway, so it gains little from a long search."""
+    return Simplifier(independent_of(program, wrt), effort=1 / 8)
 
 
 def _pruned(model: Model, outputs: Mapping[str, str]) -> Pass:

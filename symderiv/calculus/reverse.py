@@ -16,6 +16,7 @@ from symderiv.model.expr import ZERO, Add, Derivative, Expr, Index, Mul, Over, R
 from symderiv.model.indices import dims, replace_refs, subscripts
 from symderiv.model.structure import Definition, Model, unused_name
 
+_NEAR = 3
 _MAX_INLINED = 6
 _MAX_INLINED_COST = 60 * OPERATION
 
@@ -206,9 +207,11 @@ class _Sweep:
             result = self.simplifier.shortest(written_out, axes)
             return cost(result) - sum(cost(self.found[name].body) for name in self._freed(cited, result))
 
+        promising = [name for name in cited[:_MAX_INLINED] if self._could_cancel(name, expr, cited)]
+        if not promising:
+            return forced
         best, shortest = forced, length(forced)
-        exclusive = self._freed(cited, ZERO)[:_MAX_INLINED]
-        options = [exclusive, cited, *([name] for name in cited[:_MAX_INLINED])]
+        options = [self._freed(promising, ZERO), promising, *([name] for name in promising)]
         for option in dict.fromkeys(tuple(sorted({*forced, *option})) for option in options):
             if (candidate := length(list(option))) <= shortest - OPERATION // 2:
                 best, shortest = list(option), candidate
@@ -216,6 +219,20 @@ class _Sweep:
             if (candidate := length(fewer := [other for other in best if other != name])) <= shortest:
                 best, shortest = fewer, candidate
         return best
+
+    def _could_cancel(self, name: str, expr: Expr, cited: list[str]) -> bool:
+        """Whether the gradient `name` and the rest of `expr` have a variable in common, or a near one."""
+
+        def near(names: frozenset[str]) -> frozenset[str]:
+            for step in range(_NEAR):
+                bodies = [self.program.defined[n].body for n in names if n in self.program.defined]
+                names = names.union(*(body.names for body in bodies if not step or len(body.names) == 1))
+            return names
+
+        rest = expr.names.union(
+            *(self.found[other].body.names for other in cited[:_MAX_INLINED] if other != name)
+        )
+        return not near(self.found[name].body.names).isdisjoint(near(rest))
 
     def _freed(self, cited: list[str], result: Expr) -> list[str]:
         """The gradients that nothing would need, if the stage that could cite `cited` came to `result`."""

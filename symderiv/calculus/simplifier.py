@@ -19,7 +19,7 @@ from symderiv.calculus.symmetry import Symmetry
 from symderiv.model.expr import Expr, Index, Over, Ref
 from symderiv.model.structure import Assumption, Definition
 
-BUDGET = 60_000
+BUDGET = 40_000
 """The work that one expression may take, in operations on terms. Past it, the shortest form so far stands."""
 
 _MAX_RELATION = 60
@@ -42,8 +42,12 @@ class Simplifier:
     """Shortens expressions about one model. `assumptions` pairs each as written with its index form."""
 
     def __init__(
-        self, definitions: Sequence[Definition], assumptions: Sequence[tuple[Assumption, Assumption]] = ()
+        self,
+        definitions: Sequence[Definition],
+        assumptions: Sequence[tuple[Assumption, Assumption]] = (),
+        effort: float = 1,
     ) -> None:
+        self._budget = int(BUDGET * effort)
         self.algebra = Algebra()
         self.expansion = Expansion(self.algebra)
         self._folding = Folding(self.expansion)
@@ -73,7 +77,7 @@ class Simplifier:
 
     def tidied(self, expr: Expr) -> Expr:
         """`expr` with like terms and factors collected, and its brackets kept."""
-        self.algebra.work = BUDGET
+        self.algebra.work = self._budget
         with suppress(Exhausted):
             return min(Arranger(self.expansion, expr).arranged(self.algebra.normal(expr)), expr, key=cost)
         return expr
@@ -85,7 +89,7 @@ class Simplifier:
     def rewrites(self, expr: Expr, axes: tuple[Index, ...]) -> list[Rewrite]:
         """The way to a short form of `expr`, which is an entry of an array with these `axes`."""
         if (expr, axes) not in self._known:
-            self.algebra.work = BUDGET
+            self.algebra.work = self._budget
             found = self._known.setdefault((expr, axes), [])
             with suppress(Exhausted):
                 found.extend(self._search(expr, axes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import count
 
 from symderiv.model.expr import Expr, Index, Over, Ref, Shape, Size
@@ -77,17 +77,23 @@ def subscripts(expr: Expr) -> frozenset[Index]:
     return inside.difference(bound).union(position for position in own if isinstance(position, Index))
 
 
+@lru_cache(maxsize=1 << 12)
 def canonical(expr: Expr) -> tuple[tuple[Index, ...], Expr]:
     """The free indices of `expr`, and a form of it that does not depend on the letters of any index."""
+    free: dict[Index, Index] = {}
 
-    def with_standard_bound_indices(part: Expr) -> Expr:
-        if isinstance(part, Over):
-            return rebind(part, fresh(dims(part.indices), part.free), with_standard_bound_indices)
-        return part.map(with_standard_bound_indices)
+    def standard(part: Expr, bound: Mapping[Index, Index], level: int) -> Expr:
+        if isinstance(part, Index):
+            return bound.get(part) or free.setdefault(part, Index(f"#free{len(free)}", part.dim))
+        if not isinstance(part, Over):
+            return part.map(lambda child: standard(child, bound, level))
+        own = {index: Index(f"#{level + n}", index.dim) for n, index in enumerate(part.indices)}
+        inner = {**bound, **own}, level + len(own)
+        body, at = standard(part.body, *inner), tuple(standard(p, bound, level) for p in part.at)
+        return Over(part.name, tuple(own.values()), body, at, part.where and standard(part.where, *inner))
 
-    indices = in_order(expr)
-    standard = {index: Index(f"#free{n}", index.dim) for n, index in enumerate(indices)}
-    return indices, with_standard_bound_indices(substitute(expr, standard))
+    form = standard(expr, {}, 0)
+    return tuple(free), form
 
 
 @dataclass(frozen=True)
