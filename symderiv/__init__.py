@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from symderiv.model.loading import load as load
     from symderiv.model.reader import parse as parse
     from symderiv.model.sympy_reader import from_sympy as from_sympy
+    from symderiv.numeric.adapters.boosting import boosting_objective as boosting_objective
     from symderiv.numeric.checking import check_gradient as check_gradient
     from symderiv.numeric.compiled import lambdify as lambdify
 
@@ -28,6 +29,7 @@ _HOMES = {
     "NotSupportedError": "errors",
     "Report": "checker.report",
     "SymderivError": "errors",
+    "boosting_objective": "numeric.adapters.boosting",
     "check": "checker.notes",
     "check_gradient": "numeric.checking",
     "derive": "documents.derivation",

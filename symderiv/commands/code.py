@@ -11,7 +11,9 @@ from symderiv.errors import SymderivError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--wrt", nargs="+", metavar="NAME", help="the parameters (default: all)")
-    parser.add_argument("--target", choices=["numpy"], default="numpy", help="the array library")
+    parser.add_argument(
+        "--target", choices=["numpy", "torch", "jax"], default="numpy", help="the array library"
+    )
     parser.add_argument(
         "--function",
         action="append",
@@ -24,12 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from symderiv.numeric import jobs
-    from symderiv.numeric.modules import numpy_module
+    from symderiv.numeric.modules import autograd_module, numpy_module
 
     model = read_model(args.model)
     wrt = jobs.parameters(model, args.wrt)
     stable = jobs.prepared(model, wrt, dict(map(_function, args.function)))
-    deliver(numpy_module(jobs.gradient_job(stable, wrt)), args.output)
+    job = jobs.gradient_job(stable, wrt)
+    deliver(numpy_module(job) if args.target == "numpy" else autograd_module(job, args.target), args.output)
     return 0
 
 

@@ -5,8 +5,12 @@ from __future__ import annotations
 import keyword
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
 from operator import itemgetter
-from typing import Any
+from sys import modules
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from symderiv.errors import NotSupportedError, SymderivError
 from symderiv.model.scope import suggestion
@@ -14,10 +18,15 @@ from symderiv.model.structure import Model
 from symderiv.numeric import jobs
 from symderiv.numeric.modules import numpy_module
 
+if TYPE_CHECKING:
+    from symderiv.numeric.adapters.objective import Objective
+
 Arrays = dict[str, Any]
 Generated = Callable[..., Any]
 
 BACKENDS = ("numpy", "numba")
+
+_PLAIN = frozenset([np.ndarray, np.float64, float, int])
 
 
 def lambdify(
@@ -31,6 +40,18 @@ def lambdify(
     `functions` says what each `g: function` stands for: a built-in's name, or a formula in `u`.
     """
     return GradientFunction(model, wrt, backend, functions)
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether `value` is one of Dask's collections, which NumPy would gather into memory."""
+    return hasattr(type(value), "__dask_graph__")
+
+
+def _chunked(values: tuple[Any, ...]) -> Any:
+    """The adapter for Dask, if one of `values` needs it."""
+    if _PLAIN.issuperset(map(type, values)) or not any(map(is_lazy, values)):
+        return None
+    return import_module("symderiv.numeric.adapters.chunked")
 
 
 def _getter(names: tuple[str, ...]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
@@ -57,37 +78,50 @@ class GradientFunction:
         self.inputs = tuple(given.name for given in job.model.inputs)
         """The names of the arguments, in order."""
         self._rest = [_getter(self.inputs[n:]) for n in range(len(self.inputs) + 1)]
-        self.source, self._run = self._built(job)
+        self.source, self._run = self.built(job)
         self._second: dict[tuple[str, ...], Generated] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Arrays]:
         if kwargs or len(args) != len(self.inputs):
             args = self.bind(args, kwargs)
+        if "dask" in modules and (chunked := _chunked(args)):
+            return chunked.value_and_grad(self, args)  # type: ignore[no-any-return]
         return self._run(*args)  # type: ignore[no-any-return]
+
+    def objective(self, /, *args: Any, **kwargs: Any) -> Objective:
+        """The loss as a function of one flat vector, for SciPy. It starts at the parameters' values."""
+        from symderiv.numeric.adapters.objective import Objective
+
+        return Objective(self, args, kwargs)
 
     def hvp(self, directions: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Arrays:
         """The Hessian times `directions`, in a dictionary like `grads`. A direction left out is zero."""
         if not isinstance(directions, Mapping) or not directions:
             hint = f'as in f.hvp({{"{self.wrt[0]}": V}}, ...)'
             raise SymderivError("hvp needs a direction for at least one parameter", hint=hint)
+        args = self.bind(args, kwargs)
+        if "dask" in modules and (chunked := _chunked((*args, *directions.values()))):
+            return chunked.hvp(self, directions, args)  # type: ignore[no-any-return]
         key = ("hvp", *directions)
         if key not in self._second:
-            self._second[key] = self._built(jobs.hvp_job(self._stable(directions), self.wrt, directions))[1]
-        return self._second[key](*self.bind(args, kwargs), *directions.values())  # type: ignore[no-any-return]
+            self._second[key] = self.built(jobs.hvp_job(self._stable(directions), self.wrt, directions))[1]
+        return self._second[key](*args, *directions.values())  # type: ignore[no-any-return]
 
     def hessian(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The second derivatives by one parameter, in an array of its shape twice over."""
-        return self._by(jobs.hessian_job, name)(*self.bind(args, kwargs))[name]
+        return self._by(jobs.hessian_job, name, self.bind(args, kwargs))
 
     def hessian_diagonal(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The second derivative by each entry of one parameter, in an array of its shape."""
-        return self._by(jobs.hessian_diagonal_job, name)(*self.bind(args, kwargs))[name]
+        return self._by(jobs.hessian_diagonal_job, name, self.bind(args, kwargs))
 
-    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str) -> Generated:
+    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str, args: tuple[Any, ...]) -> Any:
+        if "dask" in modules and (chunked := _chunked(args)):
+            return chunked.second(self, make_job.__name__.removesuffix("_job"), name, args)
         key = make_job.__name__, str(name)
         if key not in self._second:
-            self._second[key] = self._built(make_job(self._stable([name]), name))[1]
-        return self._second[key]
+            self._second[key] = self.built(make_job(self._stable([name]), name))[1]
+        return self._second[key](*args)[name]
 
     def _stable(self, more: Iterable[str]) -> Model:
         return jobs.prepared(self.model, jobs.parameters(self.model, [*self.wrt, *more]), self.functions)
@@ -125,7 +159,8 @@ class GradientFunction:
             )
         return tuple(given[name] for name in self.inputs)
 
-    def _built(self, job: jobs.Job) -> tuple[str, Generated]:
+    def built(self, job: jobs.Job) -> tuple[str, Generated]:
+        """The source and the function for `job`, on this back end."""
         if self.backend == "numba":
             try:
                 from symderiv.numeric.native.runner import Runner

@@ -55,9 +55,13 @@ def emit(plan: Plan, target: Target, sections: Sequence[Sequence[str]]) -> Listi
     done: set[Step] = set()
     for results in sections:
         groups.append([step for step in required(plan.results[name] for name in results) if step not in done])
-        done.update(groups[-1])
+        # A functional target's sections are separate functions, and only arrays pass between them.
+        done.update(step for step in groups[-1] if target.in_place or not step.constant)
     writer = _Writer(plan, target, names, groups)
-    written = tuple(writer.section(group) for group in groups)
+    written = tuple(
+        writer.section(group, [plan.results[name] for name in results])
+        for group, results in zip(groups, sections, strict=True)
+    )
     variables = {name: writer.text(plan.results[name]) for results in sections for name in results}
     return Listing(written, inputs, sizes, functions, variables)
 
@@ -116,7 +120,7 @@ class _Writer:
         for used in _arguments(step):
             yield from [used] if used in self._variables else self._reads(used)
 
-    def section(self, group: Sequence[Step]) -> Section:
+    def section(self, group: Sequence[Step], results: Sequence[Step]) -> Section:
         lines: list[str] = []
         statements = [step for step in group if self._is_statement(step)]
         for step in statements:
@@ -125,7 +129,7 @@ class _Writer:
             else:
                 lines.append(f"{self._variables[step]} = {self._speller.expression(step)}")
         own = set(group)
-        reads = [read for step in statements for read in self._reads(step)]
+        reads = [*(read for step in statements for read in self._reads(step)), *results]
         outside = {self._variables[read]: read for read in reads if read not in own or read.op == "input"}
         return Section(tuple(map(tidy, lines)), outside)
 

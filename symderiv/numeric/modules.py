@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from symderiv.errors import NotSupportedError
 from symderiv.model.expr import Expr, Num, Shape, Size
+from symderiv.model.structure import Input, Model
 from symderiv.numeric.arguments import Inputs
 from symderiv.numeric.emitter import Listing, emit
 from symderiv.numeric.jobs import Job
 from symderiv.numeric.plan import Plan
-from symderiv.numeric.targets import NUMPY
+from symderiv.numeric.spelling import tidy
+from symderiv.numeric.targets import JAX, NUMPY, TORCH
 from symderiv.templating import environment
 
 
@@ -20,22 +24,71 @@ def numpy_module(job: Job) -> str:
     listing = emit(plan, NUMPY, job.sections)
     shapes, labels, least = declarations(plan)
     extras = [f"{key}={value!r}" for key, value in (("labels", labels), ("least", least)) if value]
-    return render(
+    return _render(
         "numpy",
         job,
         listing,
+        job.model.inputs,
         declared=", ".join([repr(shapes), *extras]),
         sizes=[listing.sizes[name] for name in size_order(plan)],
         checks=inspect.getsource(Inputs),
     )
 
 
-def render(template: str, job: Job, listing: Listing, **more: Any) -> str:
+def autograd_module(job: Job, library: str) -> str:
+    """A function for `torch` or `jax` that the library differentiates with our backward pass."""
+    require_inputs(job.model, job.outputs, library)
+    target = {"torch": TORCH, "jax": JAX}[library]
+    plan = job.plan(target.native)
+    listing = emit(plan, target, job.sections)
+    is_layer = bool(job.model.shapes[job.model.output])
+    own = plan.inputs[:-1] if is_layer else plan.inputs
+    shapes, labels, least = declarations(plan)
+    return _render(
+        library,
+        job,
+        listing,
+        own,
+        kind="layer" if is_layer else "loss",
+        own=own,
+        upstream=listing.inputs[plan.inputs[-1].name] if is_layer else "upstream",
+        saved=[name for name, step in listing.sections[1].reads.items() if step.op != "input"],
+        openings=[_opening(section.lines, own, least, listing) for section in listing.sections],
+        shapes={given.name: shapes[given.name] for given in own},
+        labels=labels,
+        least=least,
+    )
+
+
+def require_inputs(model: Model, wrt: Iterable[str], user: str) -> None:
+    """Refuses a gradient for a definition: whoever calls the function has no such array to give it to."""
+    for name in wrt:
+        if name in model.defined:
+            cause = f"{user} takes gradients for inputs, and {name} is computed from others"
+            raise NotSupportedError(cause, model.defined[name].place, f"declare {name} as a param instead")
+
+
+def _opening(
+    lines: Sequence[str], own: Sequence[Input], least: dict[str, int], listing: Listing
+) -> list[str]:
+    """Statements that take from the inputs what `lines` need: the sizes, and an array to be `like`."""
+    used = {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
+    values = {"like": next(listing.inputs[given.name] for given in own if not given.labels)}
+    for name, variable in listing.sizes.items():
+        dim = Size(name)
+        axes = [f"{listing.inputs[i.name]}.shape[{i.shape.index(dim)}]" for i in own if dim in i.shape]
+        largest = [f"int({listing.inputs[i.name]}.max()) + 1" for i in own if i.labels == dim]
+        values[variable] = axes[0] if axes else f"max({', '.join(largest)}, {least.get(name, 1)})"
+    # Python's parser gives each name in its normal form.
+    return [f"{name} = {value}" for name, value in values.items() if tidy(name) in used]
+
+
+def _render(template: str, job: Job, listing: Listing, inputs: Sequence[Input], /, **more: Any) -> str:
     """The module that `templates/code/<template>.py.j2` frames."""
     shapes = job.model.shapes
     arguments = [
-        (listing.inputs[i.name], _shape(i.shape) + (f", labels in {_length(i.labels)}" if i.labels else ""))
-        for i in job.model.inputs
+        (listing.inputs[i.name], _shape(i.shape) + (f", labels in {length(i.labels)}" if i.labels else ""))
+        for i in inputs
     ]
     results = [
         *([(job.value, _shape(shapes[job.value]))] if job.value else []),
@@ -58,8 +111,8 @@ def render(template: str, job: Job, listing: Listing, **more: Any) -> str:
 
 def declarations(plan: Plan) -> tuple[dict[str, tuple[str | int, ...]], dict[str, str | int], dict[str, int]]:
     """The arguments of `Inputs`."""
-    shapes = {given.name: tuple(map(_length, given.shape)) for given in plan.inputs}
-    return shapes, {i.name: _length(i.labels) for i in plan.inputs if i.labels}, dict(plan.least)
+    shapes = {given.name: tuple(map(length, given.shape)) for given in plan.inputs}
+    return shapes, {i.name: length(i.labels) for i in plan.inputs if i.labels}, dict(plan.least)
 
 
 def size_order(plan: Plan) -> list[str]:
@@ -68,13 +121,14 @@ def size_order(plan: Plan) -> list[str]:
     return list(dict.fromkeys(dim.name for dim in lengths if isinstance(dim, Size)))
 
 
-def _length(dim: Expr) -> str | int:
+def length(dim: Expr) -> str | int:
+    """A dimension as `Inputs` takes it: its name, or its fixed length."""
     assert isinstance(dim, Size | Num)
     return dim.name if isinstance(dim, Size) else int(dim.value)
 
 
 def _shape(shape: Shape) -> str:
-    return f"[{', '.join(str(_length(dim)) for dim in shape)}]" if shape else "scalar"
+    return f"[{', '.join(str(length(dim)) for dim in shape)}]" if shape else "scalar"
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> list[str]:

@@ -68,10 +68,8 @@ class Speller:
                 return self.spell("const", name=step.detail)
             case "count":
                 return self.spell("count", length=self.length(step.loops[0]))
-            case "spread" if step.args[0].step.is_zero:
-                return self.spell("zeros", shape=self.shape(step))
             case "spread":
-                return self.spell("spread", *self.operands(step), shape=self.shape(step))
+                return self.base(step)
             case "sum" | "max" | "min":
                 return self._reduction(step)
             case "contract":
@@ -89,13 +87,24 @@ class Speller:
     def operands(self, step: Step) -> list[str]:
         """The arguments of an element-wise step, ready to broadcast."""
         reals = [use.step for use in step.args if use.step.kind == REAL]
-        operands = []
-        for use in step.args:
-            operands.append(self.aligned(use, range(step.rank)))
-            if use.step.constant and use.step.kind == REAL and step.op in ("where", "call", "unspecified"):
-                if not self.target.takes_numbers or all(real.constant for real in reals):
-                    operands[-1] = self.spell("scalar", operands[-1])
+        operands = [self.aligned(use, range(step.rank)) for use in step.args]
+        if step.op not in ("where", "call", "unspecified"):
+            return operands
+        for n, use in enumerate(step.args):
+            if step.op == "call" and FUNCTIONS[step.detail].derivatives[n] is None:
+                continue  # a whole number, such as the order of polygamma
+            if use.step.kind == REAL and all(real.constant for real in reals):
+                operands[n] = self.spell("scalar", operands[n])
+            else:
+                operands[n] = self._as_array(use, operands[n])
         return operands
+
+    def _as_array(self, use: Use, text: str) -> str:
+        """An argument as a library that takes no Python numbers needs it."""
+        if self.target.takes_numbers or not use.step.constant:
+            return text
+        scalar = self.spell("scalar", text)
+        return scalar if use.step.kind == REAL else self.spell("!=", scalar, "0")
 
     def elementwise(self, step: Step, operands: Sequence[str]) -> str:
         if step.op == "call":
@@ -192,11 +201,12 @@ class Speller:
         return f"({self.permuted(self.text(array.step), order)})[{', '.join(chosen)}]"
 
     def base(self, step: Step) -> str:
-        """A new array that a scatter adds to."""
+        """A new array of the shape of a spread or a scatter, filled with its first argument."""
         use = step.args[0]
         if use.step.is_zero:
             return self.spell("zeros", shape=self.shape(step))
-        return self.spell("spread", self.aligned(use, range(step.rank)), shape=self.shape(step))
+        filling = self._as_array(use, self.aligned(use, range(step.rank)))
+        return self.spell("spread", filling, shape=self.shape(step))
 
     def scattered(self, step: Step) -> tuple[list[int], str, str]:
         """An order of a scatter's axes, a tuple that selects along the first of them, and the values."""
@@ -206,7 +216,8 @@ class Speller:
         chosen |= {axis: self.aligned(use, along) for axis, use in zip(step.detail, positions, strict=True)}
         rest = [axis for axis in range(step.rank) if axis not in chosen]
         order = sorted(chosen)
-        return order + rest, _tuple([chosen[axis] for axis in order]), self.aligned(values, along + rest)
+        added = self._as_array(values, self.aligned(values, along + rest))
+        return order + rest, _tuple([chosen[axis] for axis in order]), added
 
 
 def _letters(step: Step) -> str:

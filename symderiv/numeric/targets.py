@@ -13,7 +13,7 @@ class Target:
     spellings: Mapping[str, str]
     """A pattern for each key of `NUMPY.spellings`, but for those in `SPECIAL_CASES`, which may be left out.
 
-    `dtype` is a variable that the module's frame sets. A reduction may use `axes` or einsum's `letters`.
+    The frame sets `dtype`, or else `like` to a real input. A reduction has `axes` and einsum's `letters`.
     """
     function: Callable[[Function], str]
     """The pattern for a built-in function."""
@@ -23,7 +23,8 @@ class Target:
     """The functions to call whole although their record has a `stable` formula."""
     in_place: bool = False
     """Whether arrays may be overwritten, as NumPy allows. If not, `scatter` must be among the spellings:
-    `{0}` plus `{2}` at the tuple of positions `{1}`, which select along the leading axes and may repeat."""
+    the new array `{0}` plus `{2}` at the tuple of positions `{1}`, which select along the leading axes
+    and may repeat."""
     takes_numbers: bool = True
     """Whether functions accept Python numbers. If not, they are given the spelling `scalar` of each."""
 
@@ -41,18 +42,22 @@ OPERATORS = {
     "not": "~{0}",
     "matmul": "{0} @ {1}",
     "transpose": "{0}.T",
+    "sum of all": "{0}.sum()",
+    "max of all": "{0}.max()",
+    "min of all": "{0}.min()",
+    # Numbers, and functions of sizes and numbers, are Python's own and are computed with NumPy.
+    "const": "np.{name}",
+    "constant": "float({0})",
     **{relation: f"{{0}} {relation} {{1}}" for relation in ("<", "<=", ">", ">=", "==", "!=")},
 }
 """What every library spells alike."""
 
-SPECIAL_CASES = {"max of rows": "max", "vector product": "matmul"}
+SPECIAL_CASES = {"max of rows": "max", "vector product": "matmul", "large einsum": "einsum"}
 """Spellings that a library may have for speed, and the general ones that otherwise serve."""
 
 NUMPY = Target(
     OPERATORS
     | {
-        "const": "np.{name}",
-        "constant": "float({0})",  # a function of sizes and numbers, which every target spells as NumPy does
         "scalar": "dtype({0})",
         "count": "np.arange({length})",
         "real": "{0}.astype(dtype)",
@@ -63,9 +68,6 @@ NUMPY = Target(
         "sum": "np.einsum({letters}, {0})",  # several times faster than `sum` when an axis is short
         "max": "{0}.max(axis={axes})",
         "min": "{0}.min(axis={axes})",
-        "sum of all": "{0}.sum()",
-        "max of all": "{0}.max()",
-        "min of all": "{0}.min()",
         "max of rows": "row_max({0})",
         "vector product": "{0}.dot({1})",
         "inner": "np.vdot({0}, {1})",
@@ -77,4 +79,87 @@ NUMPY = Target(
     lambda function: function.numpy,
     frozenset(["np", "special", "dtype", "float", "_inputs", "row_max"]),
     in_place=True,
+)
+
+
+def _renamed(array_module: str, special_module: str, own: Mapping[str, str]) -> Callable[[Function], str]:
+    """PyTorch and JAX name their functions as NumPy and SciPy do, so a new record needs nothing here."""
+
+    def pattern(function: Function) -> str:
+        module, _, call = function.numpy.partition(".")
+        return own.get(function.name) or f"{array_module if module == 'np' else special_module}.{call}"
+
+    return pattern
+
+
+_AUTOGRAD_RESERVED = frozenset(
+    ["np", "special", "float", "int", "max", "checked", "inputs", "saved", "upstream", "Loss", "Layer"]
+)
+# One kernel each, and smooth at 0 for a library that differentiates our backward pass in its turn.
+_AUTOGRAD_NATIVE = frozenset(["sigmoid", "softplus", "logaddexp", "relu"])
+
+TORCH = Target(
+    OPERATORS
+    | {
+        "scalar": "like.new_full((), {0})",
+        "count": "torch.arange({length}, device=like.device)",
+        "real": "{0}.to(like.dtype)",
+        "where": "torch.where({0}, {1}, {2})",
+        "zeros": "like.new_zeros({shape})",
+        "spread": "{0}.expand({shape}).clone()",
+        "permute": "{0}.permute({axes})",
+        "sum": "{0}.sum(dim={axes})",
+        "max": "{0}.amax(dim={axes})",
+        "min": "{0}.amin(dim={axes})",
+        "inner": "({0} * {1}).sum()",
+        "einsum": "torch.einsum({letters}, {0}, {1})",
+        "inv": "torch.linalg.inv({0})",
+        "logdet": "torch.linalg.slogdet({0})[1]",
+        "scatter": "add_at({0}, {1}, {2})",
+    },
+    _renamed(
+        "torch",
+        "torch.special",
+        {
+            "sigmoid": "torch.sigmoid({0})",
+            "softplus": "torch.nn.functional.softplus({0}, threshold=40)",  # the default is 2e-9 off
+            "relu": "torch.relu({0})",
+            "polygamma": "torch.special.polygamma(int({0}), {1})",
+        },
+    ),
+    _AUTOGRAD_RESERVED | {"torch", "like", "add_at"},
+    _AUTOGRAD_NATIVE,
+    takes_numbers=False,
+)
+
+JAX = Target(
+    OPERATORS
+    | {
+        "scalar": "jnp.asarray({0}, like.dtype)",
+        "count": "jnp.arange({length})",
+        "real": "{0}.astype(like.dtype)",
+        "where": "jnp.where({0}, {1}, {2})",
+        "zeros": "jnp.zeros({shape}, like.dtype)",
+        "spread": "jnp.full({shape}, {0}, like.dtype)",
+        "permute": "{0}.transpose({axes})",
+        "sum": "{0}.sum(axis={axes})",
+        "max": "{0}.max(axis={axes})",
+        "min": "{0}.min(axis={axes})",
+        "inner": "jnp.vdot({0}, {1})",
+        "einsum": "jnp.einsum({letters}, {0}, {1})",
+        "inv": "jnp.linalg.inv({0})",
+        "logdet": "jnp.linalg.slogdet({0})[1]",
+        "scatter": "{0}.at[{1}].add({2})",
+    },
+    _renamed(
+        "jnp",
+        "jax.scipy.special",
+        {
+            "sigmoid": "jax.nn.sigmoid({0})",
+            "relu": "jax.nn.relu({0})",
+            "polygamma": "jax.scipy.special.polygamma(int({0}), {1})",
+        },
+    ),
+    _AUTOGRAD_RESERVED | {"jax", "jnp", "like", "with_backward_pass", "validity"},
+    _AUTOGRAD_NATIVE,
 )

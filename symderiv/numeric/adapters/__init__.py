@@ -1,0 +1,1 @@
+"""Gradient functions in the forms that other libraries call. Only `chunked` imports its library."""
