@@ -232,7 +232,10 @@ class _Sweep:
         rest = expr.names.union(
             *(self.found[other].body.names for other in cited[:_MAX_INLINED] if other != name)
         )
-        return not near(self.found[name].body.names).isdisjoint(near(rest))
+        own = self.found[name].body
+        while isinstance(own, Ref) and own.name in self.found:  # another name for an earlier gradient
+            own = self.found[own.name].body
+        return not near(own.names).isdisjoint(near(rest))
 
     def _freed(self, cited: list[str], result: Expr) -> list[str]:
         """The gradients that nothing would need, if the stage that could cite `cited` came to `result`."""
