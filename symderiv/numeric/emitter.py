@@ -177,7 +177,8 @@ class _Writer:
         order, positions, values = self._speller.scattered(step)
         array = self._speller.permuted(name, order)
         if len(step.loops) > step.rank:
-            return f"np.add.at({array}, {positions}, {values})"
+            has_rows = len(step.detail) < step.rank and len(step.args[1].axes) > 1
+            return f"{'add_rows' if has_rows else 'np.add.at'}({array}, {positions}, {values})"
         positions = positions.removeprefix("(").removesuffix(", )")
         if values.startswith("-") and step.args[1].step.op == "number":
             return f"{array}[{positions}] -= {values[1:]}"

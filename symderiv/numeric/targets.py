@@ -77,7 +77,7 @@ NUMPY = Target(
         "logdet": "np.linalg.slogdet({0})[1]",
     },
     lambda function: function.numpy,
-    frozenset(["np", "special", "dtype", "float", "_inputs", "row_max"]),
+    frozenset(["np", "special", "dtype", "float", "_inputs", "row_max", "add_rows"]),
     in_place=True,
 )
 
