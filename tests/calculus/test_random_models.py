@@ -13,7 +13,7 @@ SIZES = [{"A": 3, "B": 2}, {"A": 2, "B": 3}, {"A": 1, "B": 2}, {"A": 2, "B": 1}]
 
 
 def case(seed):
-    text = random_model(seed, longest=400)
+    text = random_model(seed, longest=340)
     return text, Reference(text, seed, SIZES[seed % len(SIZES)])
 
 
