@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from symderiv.checker.judging.verdicts import judge
+from symderiv.checker.judging.verdicts import Judge
 from symderiv.checker.meaning.outline import outline
 from symderiv.checker.report import Line, Report, Step
 from symderiv.checker.text.comments import Statement, model_text, read_statements
@@ -56,34 +56,44 @@ def _files(path: str) -> Iterator[str]:
         yield path
     for folder, folders, names in os.walk(path):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED)
-        found = (os.path.join(folder, name) for name in sorted(names) if Path(name).suffix.lower() in SYNTAXES)
+        found = (
+            os.path.join(folder, name) for name in sorted(names) if Path(name).suffix.lower() in SYNTAXES
+        )
         yield from filter(os.path.isfile, found)
 
 
-def _statements(model: Model | PathLike | None) -> list[Statement]:
+def _statements(model: Model | PathLike | None) -> list[tuple[Statement, Place]]:
     if model is None:
         return []
     if not isinstance(model, Model):
         is_example = model in example_names() and not os.path.isfile(model)
         model = example(os.fspath(model)) if is_example else load(model)
-    return read_statements(model_text(model), Place(model.path, 1, 1))
+    place = Place(model.path, 1, 1)
+    return [(statement, place) for statement in read_statements(model_text(model), place)]
 
 
-def _lines(text: str, path: str, folder: Path | None, model: list[Statement]) -> Iterator[tuple[bool, Line]]:
+def _lines(
+    text: str, path: str, folder: Path | None, model: list[tuple[Statement, Place]]
+) -> Iterator[tuple[bool, Line]]:
     """The chains of a document, each with whether it stands in a file that the document reads."""
-    for passage, rulings in judge(outline(find(text, path, folder), model)):
-        rest = []
+    judge = Judge(outline(find(text, path, folder), model))
+    for passage in judge.outline.passages:
+        rulings, rest = judge.rule(passage), []
         for link, ruling in zip(passage.links, rulings, strict=True):
             place, cell = link.place, link.right.side.formula.page.cell
-            step = ruling and Step(
-                **vars(ruling),
-                path=place.path,
-                line=place.line,
-                column=place.column,
-                cell=cell,
-                left=link.left.side.source,
-                right=link.right.side.source,
-                source_line=place.text,
+            step = (
+                None
+                if ruling is None
+                else Step(
+                    **vars(ruling),
+                    path=place.path,
+                    line=place.line,
+                    column=place.column,
+                    cell=cell,
+                    left=link.left.side.source,
+                    right=link.right.side.source,
+                    source_line=place.text,
+                )
             )
             rest.append((link.relation.text, link.right.side.tokens, step))
         if any(rulings):

@@ -79,9 +79,9 @@ class Report:
         return as_json(self)
 
     def to_github(self) -> str:
-        from symderiv.checker.output.plain import annotations
+        from symderiv.checker.output.plain import for_github
 
-        return annotations(self)
+        return for_github(self)
 
     def to_html(self) -> str:
         from symderiv.checker.output.page import page

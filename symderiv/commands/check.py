@@ -33,11 +33,16 @@ def run(args: argparse.Namespace) -> int:
     if args.output and os.path.isfile(args.output):
         sources = [*report.paths, *{step.path for step in report.steps}, args.model or "-"]
         if any(os.path.isfile(path) and os.path.samefile(path, args.output) for path in sources):
-            raise SymderivError(f"{args.output} is being checked, and would be lost", hint="write to another file")
+            raise SymderivError(
+                f"{args.output} is being checked, and would be lost", hint="write to another file"
+            )
     suffix = os.path.splitext(args.output or "")[1][1:]
     name = args.format or (suffix if suffix in _FORMATS else "text")
     colour = not args.output and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    deliver(plain.text(report, args.verbose, colour) if name == "text" else getattr(report, f"to_{name}")(), args.output)
+    deliver(
+        plain.text(report, args.verbose, colour) if name == "text" else getattr(report, f"to_{name}")(),
+        args.output,
+    )
     return int(bool(report.wrong or (args.strict and report.summary["undecided"])))
 
 

@@ -42,9 +42,8 @@ from symderiv.model.structure import Definition
 
 MAX_ENTRIES = 3_000_000
 """In one array."""
-MAX_WORK = 60_000_000
-"""Entries in all, where each operation counts for at least `_OVERHEAD`."""
 _OVERHEAD = 1_000
+"""An operation counts as work on at least so many entries."""
 
 Array = Any
 POINTS = 0
@@ -52,7 +51,12 @@ POINTS = 0
 
 _STENCIL = np.array([-2.0, -1.0, 1.0, 2.0])
 _FINE, _COARSE = np.array([1, -8, 8, -1]) / 12, np.array([0, -1, 1, 0]) / 2
-_REDUCTIONS = {"sum": (np.add, 0.0), "prod": (np.multiply, 1.0), "max": (np.maximum, -np.inf), "min": (np.minimum, np.inf)}
+_REDUCTIONS = {
+    "sum": (np.add, 0.0),
+    "prod": (np.multiply, 1.0),
+    "max": (np.maximum, -np.inf),
+    "min": (np.minimum, np.inf),
+}
 
 
 class TooLarge(Exception):
@@ -79,6 +83,7 @@ class World:
     step: float
     lengths: list[int]
     """Of each axis, starting with the number of points."""
+    max_work: int
     work: int = 0
     _axes: dict[Hashable, int] = field(default_factory=dict)
     _spelled: dict[int, tuple[Expr, Expr | None]] = field(default_factory=dict)
@@ -99,7 +104,7 @@ class World:
     def spend(self, axes: Sequence[int], times: int = 1) -> None:
         entries = math.prod([self.lengths[axis] for axis in axes]) * times
         self.work += max(entries, _OVERHEAD)
-        if entries > MAX_ENTRIES or self.work > MAX_WORK or len(axes) > 24:
+        if entries > MAX_ENTRIES or self.work > self.max_work or len(axes) > 24:
             raise TooLarge
 
     def spelled(self, expr: Call | Over) -> Expr | None:
@@ -107,11 +112,15 @@ class World:
             self._spelled[id(expr)] = expr, spelled_out(expr)
         return self._spelled[id(expr)][1]
 
-    def aligned(self, fields: Sequence[Field], more: Sequence[int] = ()) -> tuple[tuple[int, ...], list[Array]]:
+    def aligned(
+        self, fields: Sequence[Field], more: Sequence[int] = ()
+    ) -> tuple[tuple[int, ...], list[Array]]:
         """The arrays of `fields`, ready to broadcast along all their axes and `more`."""
         axes, keys = _alignment(tuple([part.axes for part in fields]), tuple(more))
         self.spend(axes)
-        return axes, [part.data if key is None else part.data[key] for part, key in zip(fields, keys, strict=True)]
+        return axes, [
+            part.data if key is None else part.data[key] for part, key in zip(fields, keys, strict=True)
+        ]
 
     def apply(self, function: Callable[..., Array], *fields: Field) -> Field:
         axes, arrays = self.aligned(fields)
@@ -127,9 +136,13 @@ class World:
 
 
 @cache
-def _alignment(given: tuple[tuple[int, ...], ...], more: tuple[int, ...]) -> tuple[tuple[int, ...], list[Any]]:
+def _alignment(
+    given: tuple[tuple[int, ...], ...], more: tuple[int, ...]
+) -> tuple[tuple[int, ...], list[Any]]:
     axes = tuple(sorted({*more, *(axis for own in given for axis in own)}))
-    return axes, [None if own == axes else tuple(slice(None) if a in own else None for a in axes) for own in given]
+    return axes, [
+        None if own == axes else tuple(slice(None) if a in own else None for a in axes) for own in given
+    ]
 
 
 @cache
@@ -142,7 +155,9 @@ def _vectorised(name: str) -> Callable[..., Array]:
 
         scope["special"] = special
     parameters = ["u", "v"][: function.arity]
-    compiled: Callable[..., Array] = eval(f"lambda {', '.join(parameters)}: {function.numpy.format(*parameters)}", scope)
+    compiled: Callable[..., Array] = eval(
+        f"lambda {', '.join(parameters)}: {function.numpy.format(*parameters)}", scope
+    )
     return compiled
 
 
@@ -160,7 +175,9 @@ class Batch:
             if self.parent and (self.direct or self.by not in world.reach(frozenset([name]))):
                 self.known[name] = self.parent.variable(name)
             elif definition := world.definitions.get(name):
-                self.known[name] = world.filled(self.value(definition.body), [*map(world.axis, definition.indices)])
+                self.known[name] = world.filled(
+                    self.value(definition.body), [*map(world.axis, definition.indices)]
+                )
             else:
                 self.known[name] = Field((POINTS,), world.inputs[name])
         return self.known[name]
@@ -178,7 +195,9 @@ class Batch:
             case Neg(arg):
                 return world.apply(np.negative, self.value(arg))
             case Div(one, other) | Pow(one, other):
-                return world.apply(np.divide if isinstance(expr, Div) else np.power, self.value(one), self.value(other))
+                return world.apply(
+                    np.divide if isinstance(expr, Div) else np.power, self.value(one), self.value(other)
+                )
             case Call(name, args):
                 # A definition spares the import of SciPy.
                 if "special." in FUNCTIONS[name].numpy and (definition := world.spelled(expr)):
@@ -224,11 +243,19 @@ class Batch:
         test = self.value(expr.where) if expr.where else _constant(1)
 
         def reduced(terms: Field) -> Field:
-            chosen = world.apply(lambda keep, term: np.where(keep, term, neutral), test, terms) if expr.where else terms
+            chosen = (
+                world.apply(lambda keep, term: np.where(keep, term, neutral), test, terms)
+                if expr.where
+                else terms
+            )
             axes, data = world.filled(chosen, bound)
             return Field(axes, np.asarray(operation.reduce(data, tuple(range(len(axes), data.ndim)))))
 
-        return world.apply(np.divide, reduced(body), reduced(_constant(1))) if expr.name == "mean" else reduced(body)
+        return (
+            world.apply(np.divide, reduced(body), reduced(_constant(1)))
+            if expr.name == "mean"
+            else reduced(body)
+        )
 
     def _derivative(self, expr: Derivative) -> Field:
         world, by, body = self.world, expr.by, expr.body
@@ -239,9 +266,13 @@ class Batch:
         nudge = Field((stencil,), _STENCIL * world.step)
         for axis, sub in zip(own, by.subs, strict=True):
             along = Field((axis,), np.arange(world.lengths[axis]))
-            nudge = world.apply(lambda amount, one, other: amount * (one == other), nudge, along, self.value(sub))
+            nudge = world.apply(
+                lambda amount, one, other: amount * (one == other), nudge, along, self.value(sub)
+            )
         moved = Batch(world, self, by.name, expr.direct)
-        moved.known[by.name] = world.filled(world.apply(np.add, Field((*here.axes, *own), here.data), nudge), own)
+        moved.known[by.name] = world.filled(
+            world.apply(np.add, Field((*here.axes, *own), here.data), nudge), own
+        )
         if expr.direct and isinstance(body, Ref) and body.name != by.name and body.name in world.definitions:
             definition = world.definitions[body.name]
             whole = world.filled(moved.value(definition.body), [*map(world.axis, definition.indices)])
@@ -251,7 +282,9 @@ class Batch:
         axes, data = world.filled(values, [stencil])
         fine, coarse = data @ _FINE / world.step, data @ _COARSE / world.step
         # The two estimates part near a kink or a pole.
-        trusted = np.abs(fine - coarse) <= 3e-4 * np.abs(fine) + 10 * world.step**2 * (1 + np.abs(data[..., 0]))
+        trusted = np.abs(fine - coarse) <= 3e-4 * np.abs(fine) + 10 * world.step**2 * (
+            1 + np.abs(data[..., 0])
+        )
         return Field(axes, np.where(trusted, fine, np.nan))
 
 
@@ -276,5 +309,7 @@ def _of_matrices(name: str, matrices: Array) -> Array:
     size = np.linalg.slogdet(np.where(usable, matrices, eye))[1]
     usable &= np.isfinite(size)[..., None, None]
     inverse = np.linalg.inv(np.where(usable, matrices, eye))
-    usable &= np.abs(inverse).max((-2, -1), keepdims=True) * np.abs(matrices).max((-2, -1), keepdims=True) < 1e5
+    usable &= (
+        np.abs(inverse).max((-2, -1), keepdims=True) * np.abs(matrices).max((-2, -1), keepdims=True) < 1e5
+    )
     return np.where(usable, inverse, np.nan) if name == "inv" else np.where(usable[..., 0, 0], size, np.nan)

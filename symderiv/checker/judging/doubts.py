@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from symderiv.checker.judging.search import Attempt
-from symderiv.checker.judging.wording import shown, sym_name
-from symderiv.checker.meaning.reading import Doubt, Reading
-from symderiv.model.expr import Derivative, Expr, Ref, Size, Unspecified
+from itertools import combinations
 
-RENAMED = "is not defined in terms of the other side"
+from symderiv.checker.judging.search import Attempt
+from symderiv.checker.judging.wording import sym_name
+from symderiv.checker.meaning.knowledge import LOSSES
+from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Doubt, Reading, shown
+from symderiv.model.expr import Derivative, Expr, Ref, Size, Unspecified
 
 
 def missing_path(attempt: Attempt) -> Doubt:
     r = attempt.reading
     slope = max(attempt.pathless, key=lambda slope: slope.of <= r.inputs.keys())
     ends = sorted(name for name in r.reach(slope.of) if name in r.inputs and not name.startswith("#"))
-    others = {other.by for other in r.slopes} | {name for name in r.knowledge.usage.differentiated}
-    culprit = next((name for name in ends if name in slope.of or name in others), ends[0] if ends else slope.by)
+    others = {other.by for other in r.slopes} | r.usage.differentiated
+    culprit = next(
+        (name for name in ends if name in slope.of or name in others), ends[0] if ends else slope.by
+    )
     numerator = ", ".join(sorted(map(shown, slope.of))) or "the numerator"
     cause = f"nothing says how {numerator} depends on {shown(slope.by)}"
     cause += f": {shown(culprit)} is not defined" * (culprit != slope.by)
-    return Doubt(cause, f"{sym_name(culprit)} = ...", attempt.is_vacuous)
+    return Doubt(cause, f"{sym_name(culprit)} = ...", False, ("index", "typo"))
 
 
 def symbols(r: Reading, side: Expr) -> set[str]:
@@ -35,7 +38,9 @@ def symbols(r: Reading, side: Expr) -> set[str]:
     return {name for name in found if not name.startswith("#")}
 
 
-def _unknown_slopes(r: Reading, expr: Expr, by: frozenset[str], seen: set[tuple[str, frozenset[str]]]) -> set[str]:
+def _unknown_slopes(
+    r: Reading, expr: Expr, by: frozenset[str], seen: set[tuple[str, frozenset[str]]]
+) -> set[str]:
     """The unspecified functions whose derivatives `expr` needs, when it is differentiated by `by`."""
     found = set()
     if isinstance(expr, Ref) and expr.name in r.definitions and (expr.name, by) not in seen:
@@ -51,21 +56,77 @@ def _unknown_slopes(r: Reading, expr: Expr, by: frozenset[str], seen: set[tuple[
 def doubts(attempt: Attempt, familiar: set[str], left_is_derivative: bool) -> list[Doubt]:
     """`familiar` are the symbols of the chain's earlier steps that held."""
     r, claim = attempt.reading, attempt.claim
-    found = [missing_path(attempt)] if attempt.pathless else []
+    found = [missing_path(attempt)] if any(slope.is_of_name for slope in attempt.pathless) else []
     left, right = symbols(r, claim.left), symbols(r, claim.right)
     if strangers := sorted(right - left - familiar):
-        found.append(Doubt(f"{_listed(strangers)} {RENAMED}", f"{sym_name(strangers[0])} = ..."))
-    slopes = [{n for n in _unknown_slopes(r, side, frozenset(), set()) if n[0] != "#"} for side in (claim.left, claim.right)]
+        found.append(
+            Doubt(
+                f"nothing relates {_listed(strangers)} to the left side",
+                f"{sym_name(strangers[0])} = ...",
+                False,
+                ("index", "transpose", "typo"),
+            )
+        )
+    slopes = [
+        {n for n in _unknown_slopes(r, side, frozenset(), set()) if n[0] != "#"}
+        for side in (claim.left, claim.right)
+    ]
     unknown = sorted((left | right) - r.inputs.keys() - r.dims.roots().keys())
     if open_ := sorted(slopes[0] ^ slopes[1]) or (unknown if not slopes[0] and not r.slopes else []):
         name = open_[0]
-        hint = f"{sym_name(name)} = ..." if ("generic", name) in r.memo else f"def {sym_name(name)}(u): return ..."
-        found.append(Doubt(f"{shown(name)} is not defined, and the step does not hold for every {shown(name)}", hint, True))
+        hint = (
+            f"{sym_name(name)} = ..."
+            if ("generic", name) in r.memo
+            else f"def {sym_name(name)}(u): return ..."
+        )
+        found.append(
+            Doubt(
+                f"{shown(name)} is not defined, and the step does not hold for every {shown(name)}",
+                hint,
+                False,
+                SLIPS_OF_THE_PEN,
+            )
+        )
     if (lost := sorted(left - right - familiar)) and not left_is_derivative:
-        found.append(Doubt(f"the step may use something that is known about {_listed(lost)}", f"{sym_name(lost[0])} = ..."))
+        found.append(
+            Doubt(
+                f"the step may use something that is known about {_listed(lost)}",
+                f"{sym_name(lost[0])} = ...",
+            )
+        )
     if lone := sorted(index.name for index in claim.right.free - claim.left.free if index.name[0] != "#"):
         found.append(Doubt(f"the index {lone[0]} is free on the right side only"))
-    return found + list(r.doubts)
+    return found + list(r.doubts) + signs_of_misreading(r)
+
+
+def signs_of_misreading(r: Reading) -> list[Doubt]:
+    """Shapes that no author would have meant."""
+    causes = []
+    inputs = [variable for name, variable in r.inputs.items() if name[0] != "#"]
+    guessed = [variable for variable in inputs if not r.knowledge.declaration(variable.key, r.now)]
+    for variable in guessed:
+        forms = [form for form, found in r.forms.items() if found.name == variable.name]
+        if len(variable.shape) > max([2, *(form.indices for form in forms)]):
+            causes.append(f"the shape of {shown(variable.key)} is not clear")
+    # A symbol for one sample may have one more index, but then it is the same kind of thing.
+    uses = [
+        (found, len(found.shape) - form.indices) for form, found in r.forms.items() if found.name in r.inputs
+    ]
+    for (one, rank), (other, other_rank) in combinations(uses, 2):
+        if one.key == other.key and one.name != other.name and rank != other_rank:
+            causes.append(f"{shown(one.key)} is used with different shapes")
+    for slope in r.slopes:
+        for name in slope.of if slope.is_of_name else ():
+            own = r.definitions.get(name)
+            indices = max((form.indices for form, found in r.forms.items() if found.name == name), default=0)
+            if (
+                own
+                and name in LOSSES
+                and len(own.indices) > indices
+                and not r.knowledge.declaration(name, r.now)
+            ):
+                causes.append(f"{shown(name)} does not come out as a number")
+    return [Doubt(cause, "x: data[N]", False, SLIPS_OF_THE_PEN) for cause in causes]
 
 
 def _listed(names: list[str]) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from symderiv.checker.text.chains import CLOSERS, OPERATORS, Side, Tokens, outermost, partners
-from symderiv.checker.text.tokens import GREEK, Token
+from symderiv.checker.text.spellings import GREEK
+from symderiv.checker.text.tokens import Token
 from symderiv.checker.text.vocabulary import built_in
 
 _PARTNERS = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh", "max": "min", "min": "max"}
@@ -27,43 +28,50 @@ class Edit:
     new: tuple[Token, ...]
     text: str
     what: str
+    old: str = ""
+    """The symbol that it replaces."""
 
     def applied(self, tokens: Tokens) -> Tokens:
         return [*tokens[: self.start], *self.new, *tokens[self.end :]]
-
-    def written(self, side: Side, tokens: Tokens) -> str:
-        """The source of the repaired side."""
-        page = side.formula.page.text
-        first, last = min(token.start for token in tokens), max(token.end for token in tokens)
-        if self.start == self.end:
-            start = end = tokens[self.start - 1].end if self.start else first
-        else:
-            start, end = tokens[self.start].start, max(token.end for token in tokens[self.start : self.end])
-        return " ".join(f"{page[first:start]}{self.text}{page[end:last]}".split())
 
 
 def _made(*texts: str) -> tuple[Token, ...]:
     """Tokens that join up with no other, except the digits of one number."""
     spelt = [part for text in texts for part in (text if text.isdigit() else [text])]
-    return tuple(Token("number" if text.isdigit() else "sign", text, -99 + n, -98 + n) for n, text in enumerate(spelt))
+    return tuple(
+        Token("number" if text.isdigit() else "name" if text.isalpha() else "sign", text, -99 + n, -98 + n)
+        for n, text in enumerate(spelt)
+    )
 
 
 class Editor:
-    def __init__(self, side: Side, tokens: Tokens, other: Side, others: Tokens) -> None:
-        self.tokens, self.pairs = tokens, partners(tokens)
-        self.scripts = _in_scripts(tokens)
+    def __init__(
+        self, side: Side, tokens: Tokens, other: Side, others: Tokens, inputs: Iterable[str]
+    ) -> None:
+        """Indices and symbols to put in come from both sides, and symbols also from the `inputs`."""
+        self.tokens, self.pairs, self.scripts = tokens, partners(tokens), _in_scripts(tokens)
         self.source = side.formula.page.text
-        other_scripts = _in_scripts(others)
-        labelled = [(t, n in self.scripts, self.source) for n, t in enumerate(tokens)]
-        labelled += [(t, n in other_scripts, other.formula.page.text) for n, t in enumerate(others)]
-        usable = [(t, script, text[t.start : t.end]) for t, script, text in labelled if t.kind in ("name", "number")]
-        self.indices = {t.text: (t, text) for t, script, text in usable if script and t.text != "T"}
-        self.symbols = {t.text: (t, text) for t, script, text in usable if not script and t.kind == "name" and not built_in(t.text) and t.text != "d"}
-
-    def offer(self, names: Iterable[str]) -> None:
-        """Further symbols to try in place of one, from the definitions."""
-        for name in names:
+        self.indices: dict[str, tuple[Token, str]] = {}
+        self.symbols: dict[str, tuple[Token, str]] = {}
+        for part, text in ((tokens, self.source), (others, other.formula.page.text)):
+            scripts = _in_scripts(part)
+            for n, token in enumerate(part):
+                if n in scripts and token.kind in ("name", "number") and token.text != "T":
+                    self.indices[token.text] = token, text[token.start : token.end]
+                elif token.kind == "name" and not built_in(token.text) and token.text not in ("d", "T"):
+                    self.symbols[token.text] = token, text[token.start : token.end]
+        for name in inputs:
             self.symbols.setdefault(name, (Token("name", name, 0, 0), _COMMANDS.get(name, name)))
+
+    def written(self, edit: Edit) -> str:
+        """The source of the side after `edit`."""
+        tokens = self.tokens
+        first, last = min(token.start for token in tokens), max(token.end for token in tokens)
+        if edit.start == edit.end:
+            start = end = tokens[edit.start - 1].end if edit.start else first
+        else:
+            start, end = tokens[edit.start].start, max(token.end for token in tokens[edit.start : edit.end])
+        return " ".join(f"{self.source[first:start]}{edit.text}{self.source[end:last]}".split())
 
     def _spelling(self, start: int, end: int) -> str:
         return " ".join(self.source[self.tokens[start].start : self.tokens[end - 1].end].split())
@@ -91,20 +99,33 @@ class Editor:
         inner = [n + 1 for n, t in enumerate(self.tokens) if t.is_("+", "-") and n not in self.scripts]
         return [0] * (not self.tokens[0].is_("-")) + inner
 
-    def whole(self, ratio: float) -> Iterator[Edit]:
+    def whole(self, ratio: float, lengths: dict[int, str]) -> Iterator[Edit]:
         """The factor that the whole side lacks."""
         factor = Fraction(ratio).limit_denominator(12)
         if abs(factor - Fraction(ratio)) > 1e-5 or abs(factor.numerator) > 24 or factor == 1:
             return
         yield from self.signs() if factor == -1 else self.numbers()
-        top, bottom = str(abs(factor.numerator)), str(factor.denominator)
-        sign = ["-"] * (factor < 0)
+        parts = abs(factor.numerator), factor.denominator
+        yield self._scaled(factor < 0, *(lengths.get(n, str(n)) if n > 2 else str(n) for n in parts))
+
+    def _scaled(self, is_negative: bool, top: str, bottom: str) -> Edit:
+        sign = ["-"] * is_negative
         texts = ["\\frac", "{", top, "}", "{", bottom, "}"] if bottom != "1" else [top] * (top != "1")
-        is_sum = any(self.tokens[n].is_("+", "-") for n in outermost(self.tokens) if n) or self.tokens[0].is_("-")
+        is_sum = any(self.tokens[n].is_("+", "-") for n in outermost(self.tokens) if n) or self.tokens[0].is_(
+            "-"
+        )
         before, after = (*sign, *texts, *["("] * is_sum), [")"] * is_sum
         new = (*_made(*before), *self.tokens, *_made(*after))
         text = f"{''.join(before)} {self._spelling(0, len(self.tokens))}{''.join(after)}"
-        yield Edit("factor", 0, len(self.tokens), new, text, "change the sign" if factor == -1 else f"multiply by {factor}")
+        factor = "-" * is_negative + top + f"/{bottom}" * (bottom != "1")
+        return Edit(
+            "factor",
+            0,
+            len(self.tokens),
+            new,
+            text,
+            "change the sign" if factor == "-1" else f"multiply by {factor}",
+        )
 
     def signs(self) -> Iterator[Edit]:
         tokens = self.tokens
@@ -112,10 +133,19 @@ class Editor:
             leads = not n or tokens[n - 1].is_("(", "[", "{", "&", "\\\\", *OPERATORS)
             if token.is_("-") and leads:
                 yield Edit("sign", n, n + 1, (), "", "drop a minus sign")
-            elif token.kind == "sign" and token.text in _FLIPPED and (n not in self.scripts or token.text in "+-"):
+            elif (
+                token.kind == "sign"
+                and token.text in _FLIPPED
+                and (n not in self.scripts or token.text in "+-")
+            ):
                 new = _FLIPPED[token.text]
                 yield Edit("sign", n, n + 1, _made(new), _TEX.get(new, new), f"change {token.text} to {new}")
-            elif leads and (not n or not tokens[n - 1].is_(*OPERATORS)) and not token.is_("∂") and (n not in self.scripts or tokens[n - 2].is_("^")):
+            elif (
+                leads
+                and (not n or not tokens[n - 1].is_(*OPERATORS))
+                and not token.is_("∂")
+                and (n not in self.scripts or tokens[n - 2].is_("^"))
+            ):
                 yield Edit("sign", n, n, _made("-"), "-", "add a minus sign")
 
     def index_edits(self) -> Iterator[Edit]:
@@ -123,16 +153,33 @@ class Editor:
         for n in sorted(self.scripts):
             token = tokens[n]
             if token.kind in ("name", "number") and token.text != "T":
-                compared = {t.text for t in tokens[n - 2 : n + 3]} if any(t.is_("≠") for t in tokens[n - 1 : n + 2]) else ()
+                compared = (
+                    {t.text for t in tokens[n - 2 : n + 3]}
+                    if any(t.is_("≠") for t in tokens[n - 1 : n + 2])
+                    else ()
+                )
                 for text, (other, spelling) in self.indices.items():
                     if text != token.text and text not in compared:
-                        yield Edit("index", n, n + 1, (_as(other, token),), spelling, f"change the index {token.text} to {text}")
-                if n + 1 in self.scripts and tokens[n + 1].kind in ("name", "number") and tokens[n + 1].text != token.text:
+                        yield Edit(
+                            "index",
+                            n,
+                            n + 1,
+                            (_as(other, token),),
+                            spelling,
+                            f"change the index {token.text} to {text}",
+                        )
+                if (
+                    n + 1 in self.scripts
+                    and tokens[n + 1].kind in ("name", "number")
+                    and tokens[n + 1].text != token.text
+                ):
                     text = f"{self._spelling(n + 1, n + 2)}{self._spelling(n, n + 1)}"
                     yield Edit("index", n, n + 2, (tokens[n + 1], token), text, "swap two indices")
                 if token.kind == "number":
                     for text in {str(abs(int(token.text) + by)) for by in (-1, 1)} - self.indices.keys():
-                        yield Edit("index", n, n + 1, _made(text), text, f"change the index {token.text} to {text}")
+                        yield Edit(
+                            "index", n, n + 1, _made(text), text, f"change the index {token.text} to {text}"
+                        )
 
     def transposes(self) -> Iterator[Edit]:
         tokens = self.tokens
@@ -142,16 +189,41 @@ class Editor:
                 start = n - braced - tokens[n - 1 - braced].is_("^")
                 yield Edit("transpose", start, n + 1 + braced, (), "", "drop a transpose")
         for start, _, end in self._factors():
-            if tokens[start].kind != "number" and not tokens[start].is_("∑") and not (start and tokens[start - 1].is_("∂")):
+            if (
+                tokens[start].kind != "number"
+                and not tokens[start].is_("∑")
+                and not (start and tokens[start - 1].is_("∂"))
+            ):
                 spelling = self._spelling(start, end)
                 text = f"{{{spelling}}}^\\top " if "^" in spelling else f"{spelling}^\\top "
-                yield Edit("transpose", start, end, (*tokens[start:end], *_made("^", "⊤")), text, f"transpose {spelling}")
+                yield Edit(
+                    "transpose",
+                    start,
+                    end,
+                    (*tokens[start:end], *_made("^", "⊤")),
+                    text,
+                    f"transpose {spelling}",
+                )
 
     def numbers(self) -> Iterator[Edit]:
         for n, token in enumerate(self.tokens):
             if token.kind == "number" and n not in self.scripts:
                 value = int(token.text)
-                for text in dict.fromkeys(map(str, [abs(value - 1), value + 1, 1, 2, 3, 2 * value, value // 2, 0])):
+                for text in dict.fromkeys(
+                    map(
+                        str,
+                        [
+                            abs(value - 1),
+                            value + 1,
+                            1,
+                            2,
+                            3,
+                            2 * value,
+                            value // 2,
+                            *[0] * (len(self.tokens) == 1),
+                        ],
+                    )
+                ):
                     if text != token.text:
                         new = (token._replace(text=text),) if len(text) == 1 else _made(text)
                         yield Edit("number", n, n + 1, new, text, f"change {token.text} to {text}")
@@ -160,14 +232,31 @@ class Editor:
         for n, token in enumerate(self.tokens):
             if token.text in _PARTNERS:
                 new = _PARTNERS[token.text]
-                yield Edit("symbol", n, n + 1, (token._replace(text=new),), f"\\{new}", f"change {token.text} to {new}")
-            elif ((token.text in self.symbols and token.kind == "name") or token.text == "1") and n not in self.scripts:
+                yield Edit(
+                    "symbol",
+                    n,
+                    n + 1,
+                    (token._replace(text=new),),
+                    f"\\{new}",
+                    f"change {token.text} to {new}",
+                )
+            elif (
+                (token.text in self.symbols and token.kind == "name") or token.text == "1"
+            ) and n not in self.scripts:
                 if (n + 1 < len(self.tokens) and self.tokens[n + 1].is_("'")) or self._is_numerator(n):
                     continue  # any derivative can be made to hold by taking that of something else
                 for text, (other, spelling) in self.symbols.items():
                     if text != token.text:
                         what = f"change {self._spelling(n, n + 1)} to {spelling}"
-                        yield Edit("symbol", n, n + 1, (_as(other, token),), spelling + " " * spelling[-1:].isalpha() * ("\\" in spelling), what)
+                        yield Edit(
+                            "symbol",
+                            n,
+                            n + 1,
+                            (_as(other, token),),
+                            spelling + " " * spelling[-1:].isalpha() * ("\\" in spelling),
+                            what,
+                            token.text,
+                        )
 
     def _is_numerator(self, n: int) -> bool:
         return n > 2 and self.tokens[n - 3].is_("\\frac") and self.tokens[n - 1].text == "d"
@@ -184,16 +273,36 @@ class Editor:
             elif tokens[start].kind != "number":
                 yield Edit("number", end, end, _made("^", "2"), "^2", f"square {spelling}")
         for start, _, end in self._factors():
-            if start and tokens[start - 1].is_("+", "-") and (end == len(tokens) or tokens[end].is_("+", "-", *CLOSERS)):
+            if (
+                start
+                and tokens[start - 1].is_("+", "-")
+                and (end == len(tokens) or tokens[end].is_("+", "-", *CLOSERS))
+            ):
                 yield Edit("term", start - 1, end, (), "", f"drop the term {self._spelling(start, end)}")
         for start in self._term_starts():
             for new, text in [(_made("2", "·"), "2"), (_made("\\frac", "1", "2"), "\\frac{1}{2}"), *missing]:
-                yield Edit("factor", start, start, (*new, *_made("·")[: not new[-1].is_("·")]), f" {text} \\cdot ", f"add the factor {text}")
+                kind = "term" if new[0].is_("(") or len(new) > 9 else "factor"
+                yield Edit(
+                    kind,
+                    start,
+                    start,
+                    (*new, *_made("·")[: not new[-1].is_("·")]),
+                    f" {text} \\cdot ",
+                    f"add the factor {text}",
+                )
 
     def atoms(self) -> list[tuple[Tokens, str]]:
         """Its symbols with their scripts, and its brackets: what another side may have lost."""
-        spans = [(a, b) for a, _, b in self._factors() if self.tokens[a].text in self.symbols or self.tokens[a].is_("(")]
-        return list({self._spelling(a, b): (self.tokens[a:b], self._spelling(a, b)) for a, b in spans if b - a < 14}.values())
+        spans = [
+            (a, b)
+            for a, _, b in self._factors()
+            if self.tokens[a].text in self.symbols or self.tokens[a].is_("(")
+        ]
+        return list(
+            {
+                self._spelling(a, b): (self.tokens[a:b], self._spelling(a, b)) for a, b in spans if b - a < 14
+            }.values()
+        )
 
 
 def _as(token: Token, place: Token) -> Token:
@@ -202,11 +311,21 @@ def _as(token: Token, place: Token) -> Token:
 
 def _in_scripts(tokens: Tokens) -> set[int]:
     """The positions within subscripts, and within superscripts that are short enough to be labels."""
-    pairs, found = partners(tokens), set()
+    pairs = partners(tokens)
+    found: set[int] = set()
     for n, token in enumerate(tokens[:-1]):
         end = pairs.get(n + 1, n + 1)
-        is_label = tokens[n + 1].text in ("T", "⊤") or (end > n + 2 and (tokens[n + 2].is_("(", "[") or tokens[end - 1].text in ("T", "⊤")) and end - n < 10)
-        is_layer = token.is_("^") and n and tokens[n - 1].text != "e" and any(t.text in ("l", "L", "ℓ") for t in tokens[n + 1 : end + 1])
+        is_label = tokens[n + 1].text in ("T", "⊤") or (
+            end > n + 2
+            and (tokens[n + 2].is_("(", "[") or tokens[end - 1].text in ("T", "⊤"))
+            and end - n < 10
+        )
+        is_layer = (
+            token.is_("^")
+            and n
+            and tokens[n - 1].text != "e"
+            and any(t.text in ("l", "L", "ℓ") for t in tokens[n + 1 : end + 1])
+        )
         if token.is_("_") or (token.is_("^") and (is_label or is_layer)):
             found.update(range(n + 1, end + 1))
     return found

@@ -16,11 +16,13 @@ from symderiv.checker.judging.arrays import Array
 from symderiv.checker.meaning.claims import Claim
 from symderiv.checker.meaning.knowledge import Fact
 from symderiv.checker.meaning.usage import base_of
-from symderiv.model.expr import ONE, Add, Compare, Delta, Expr, Logic, Neg, Num, Ref
+from symderiv.model.expr import ONE, Add, Compare, Delta, Expr, Logic, Neg, Num, Ref, Shape
+from symderiv.model.shapes import dimension_text
 
 LENGTHS = ((3, 4, 5, 2), (5, 4, 3, 2), (2, 3))
 """The usual lengths, then others for a matrix that was singular, then small ones."""
 _LABEL_LETTERS = ("y", "t", "Y", "T", "d", "target", "label")
+_DISTRIBUTIONS = ("p", "q", "P", "π")
 _SCALES = frozenset("δελγασ²τβηνκρ")
 """Scalars that are positive by custom."""
 
@@ -48,18 +50,24 @@ def lengths(claim: Claim, usual: tuple[int, ...], tight: bool) -> dict[str, int]
     return {name: chosen[root] for name, root in dims.roots().items()}
 
 
+def _shape(dims: Shape, sizes: dict[str, int]) -> list[int]:
+    return [sizes[dimension_text(dim)] for dim in dims]
+
+
 @lru_cache(maxsize=2_000)
 def _uniform(name: str, shape: tuple[int, ...], stream: int) -> Array:
     return np.random.default_rng([crc32(name.encode()), stream]).random(shape)
 
 
-def draw(claim: Claim, sizes: dict[str, int], spread: str, count: int, provisos: tuple[Proviso, ...], inverts: bool) -> dict[str, Array]:
+def draw(
+    claim: Claim, sizes: dict[str, int], spread: str, count: int, provisos: tuple[Proviso, ...], inverts: bool
+) -> dict[str, Array]:
     """Each input at `count` points: all between 0 and 1 (`unit`), larger (`wide`) or of both signs (`signed`)."""
     r = claim.reading
     varied = {slope.by for slope in r.slopes}
     inputs = {}
     for name, variable in r.inputs.items():
-        shape = (count, *(sizes[dim.name] for dim in variable.shape))  # type: ignore[attr-defined]
+        shape = (count, *_shape(variable.shape, sizes))
         values = np.round(0.1 + 0.8 * _uniform(name, shape, 0), 3)
         is_positive = Fact("positive", variable.key) in r.knowledge.facts
         is_positive |= not variable.shape and set(base_of(name)) <= _SCALES and name not in varied
@@ -69,7 +77,7 @@ def draw(claim: Claim, sizes: dict[str, int], spread: str, count: int, provisos:
         if inverts and len(shape) > 2 and shape[-1] == shape[-2]:
             values = values + 2 * np.eye(shape[-1])
         if name in r.labels:
-            values = np.floor(_uniform(name, shape, 0) * sizes[r.labels[name].name])  # type: ignore[attr-defined]
+            values = np.floor(_uniform(name, shape, 0) * _shape((r.labels[name],), sizes)[0])
         for proviso in provisos:
             if proviso.name == name:
                 values = _imposed(proviso, values, _uniform(name, shape, 2))
@@ -94,7 +102,9 @@ def unspecified(module: Any, name: str, order: int, u: Any) -> Any:
     a, b, c, d = map(float, _uniform(name, (4,), 3))
     turn = order * module.pi / 2
     waves = [(0.25, 0.7 + 0.5 * a, 6 * b), (0.15, 1.5 + 0.5 * c, 6 * d)]
-    return 0.5 * (not order) + sum(size * rate**order * module.sin(rate * u + phase + turn) for size, rate, phase in waves)
+    return 0.5 * (not order) + sum(
+        size * rate**order * module.sin(rate * u + phase + turn) for size, rate, phase in waves
+    )
 
 
 def parts_of(claim: Claim) -> Iterator[Expr]:
@@ -118,40 +128,50 @@ def evident(claim: Claim, parts: list[Expr]) -> tuple[Proviso, ...]:
 
 
 def silent_facts(claim: Claim, parts: list[Expr]) -> list[tuple[Proviso, ...]]:
-    """The facts worth trying, alone or together."""
+    """The facts worth trying: first all that the document states, then each alone."""
+    complements = {name for part in parts for name in _complemented(part)}
+    found = [
+        p for name in claim.reading.inputs if name[0] != "#" for p in _on_values(claim, name, complements)
+    ]
+    stated = {proviso.name: proviso for proviso in reversed(found) if is_stated(claim, proviso)}
+    symmetric = tuple(proviso for proviso in found if proviso.kind == "symmetric")
+    alone = [(proviso,) for proviso in (*found, *_on_indices(claim))]
+    return [facts for facts in dict.fromkeys([tuple(stated.values()), *alone, symmetric]) if facts]
+
+
+def _complemented(expr: Expr) -> list[str]:
+    """The y of `1 - y`."""
+    match expr:
+        case Add((one, Neg(Ref(name)), *_)) if one == ONE:
+            return [name]
+    return []
+
+
+def _on_values(claim: Claim, name: str, complements: set[str]) -> Iterator[Proviso]:
     r = claim.reading
-    varied = {slope.by for slope in r.slopes}
-    complements = {
-        term.arg.name
-        for part in parts
-        if isinstance(part, Add) and part.terms[0] == ONE
-        for term in part.terms[1:2]
-        if isinstance(term, Neg) and isinstance(term.arg, Ref)
-    }
-    found: list[Proviso] = []
-    symmetric: list[Proviso] = []
-    for name, variable in r.inputs.items():
-        stated = {fact.kind for fact in r.knowledge.facts if fact.key == variable.key}
-        is_label = name not in r.labels and base_of(variable.key) in _LABEL_LETTERS and "_hat" not in name
-        is_target = is_label or (name not in varied and base_of(variable.key) in ("p", "q", "P", "π") and name not in r.labels)
-        if variable.shape and (is_target or "simplex" in stated):
-            found += [Proviso("simplex", name, axis) for axis in (-1, -2)[: len(variable.shape)]]
-        if (name not in varied and is_label) or "binary" in stated or (name in complements and name not in varied and not name.startswith("#") and base_of(name) not in _SCALES):
-            found.append(Proviso("binary", name))
-        if (name not in varied and is_label) or "signs" in stated:
-            found.append(Proviso("signs", name))
-        if variable.shape and is_label and name not in varied:
-            found.append(Proviso("one-hot", name))
-        is_square = len(variable.shape) == 2 and r.dims.same(*variable.shape)
-        if is_square and ("symmetric" in stated or (name in claim.squares and base_of(name) not in ("W", "w", "X", "x"))):
-            symmetric.append(Proviso("symmetric", name))
-    found += _on_indices(claim, parts)
-    together = [tuple(symmetric)] * (len(symmetric) > 1)
-    stated_ones = tuple({p.name: p for p in reversed(found + symmetric) if is_stated(claim, p)}.values())
-    return list(dict.fromkeys([stated_ones] * bool(stated_ones) + [(p,) for p in found + symmetric] + together))
+    variable, base = r.inputs[name], base_of(name)
+    stated = {fact.kind for fact in r.knowledge.facts if fact.key == variable.key}
+    is_data = name not in r.labels and "_hat" not in name and all(slope.by != name for slope in r.slopes)
+    is_label = is_data and base in _LABEL_LETTERS
+    if is_label or (is_data and base in _DISTRIBUTIONS) or "simplex" in stated:
+        yield from (Proviso("simplex", name, axis) for axis in (-1, -2)[: len(variable.shape)])
+    if is_label or "binary" in stated or (is_data and name in complements and base not in _SCALES):
+        yield Proviso("binary", name)
+    if is_label or "signs" in stated:
+        yield Proviso("signs", name)
+    if is_label and variable.shape:
+        yield Proviso("one-hot", name)
+    # A weight or data matrix that is only square because of a slip must not pass for symmetric.
+    may_be_symmetric = name in claim.squares and base not in ("W", "w", "X", "x")
+    if (
+        len(variable.shape) == 2
+        and r.dims.same(*variable.shape)
+        and (may_be_symmetric or "symmetric" in stated)
+    ):
+        yield Proviso("symmetric", name)
 
 
-def _on_indices(claim: Claim, parts: list[Expr]) -> Iterator[Proviso]:
+def _on_indices(claim: Claim) -> Iterator[Proviso]:
     r = claim.reading
     lettered = [index for index in claim.free if not index.name.startswith("#")]
     for one, other in combinations(lettered, 2):
@@ -172,4 +192,4 @@ def is_stated(claim: Claim, proviso: Proviso) -> bool:
 def size_of(claim: Claim, sizes: dict[str, int]) -> int:
     """The entries of the largest input."""
     shapes = (variable.shape for variable in claim.reading.inputs.values())
-    return max((math.prod(sizes[dim.name] for dim in shape) for shape in shapes), default=1)  # type: ignore[attr-defined]
+    return max((math.prod(_shape(shape, sizes)) for shape in shapes), default=1)

@@ -2,77 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
+from symderiv.checker.judging.doubts import signs_of_misreading
 from symderiv.checker.judging.edits import Edit, Editor
 from symderiv.checker.judging.search import Attempt, attempt, under_facts
 from symderiv.checker.judging.trial import vanishes
 from symderiv.checker.meaning.claims import Question
+from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Choices
 from symderiv.checker.text.chains import Side
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.parser import parse
+from symderiv.checker.text.syntax import Transposed, bare
 from symderiv.checker.text.vocabulary import Vocabulary
 from symderiv.model.expr import Expr
 
-_MAX_WORK = 150_000
-"""Nodes read, in the whole search."""
+_MAX_WORK = 60_000_000
+_UNDER_FACTS = 20
+"""So many edits are also tried under facts that the document does not state."""
 
 
 @dataclass(frozen=True)
 class Repair:
     edit: Edit
     on_left: bool
-    old: str
-    """The token that is replaced, if one is."""
     source: str
-    syntax: Expr
+    is_trivial: bool
+    """Whether it only makes both sides look the same."""
 
     def __str__(self) -> str:
         return f"{self.edit.what}{' on the left' * self.on_left}: {self.source}"
 
 
-def repairs(
-    question: Question, failed: Attempt, left: Side, right: Side, vocabulary: Vocabulary, limit: int, mend_left: bool
-) -> Iterator[Repair]:
-    """Edits of the right side, and with `mend_left` then of the left."""
-    tokens = {False: vocabulary.joined(right.tokens), True: vocabulary.joined(left.tokens)}
-    editors = {False: Editor(right, tokens[False], left, tokens[True]), True: Editor(left, tokens[True], right, tokens[False])}
-    for editor in editors.values():
-        editor.offer(name for name, variable in failed.reading.inputs.items() if len(name) == 1)
-    ratio = failed.outcome.ratio if failed.outcome.kind == "differ" else None
-    seen = {question.left, question.right}
-    work = 0
-    for on_left in (False, True)[: 1 + mend_left]:
-        for edit in islice(_edits(editors[on_left], editors[not on_left], failed, None if on_left else ratio), limit):
-            try:
-                syntax = parse(edit.applied(tokens[on_left]), vocabulary)
-            except Unreadable:
-                continue
-            if syntax in seen:
+@dataclass
+class Mender:
+    question: Question
+    failed: Attempt
+    left: Side
+    right: Side
+    vocabulary: Vocabulary
+    favourites: list[Choices]
+    work: int = 0
+
+    def repairs(self, counts: Callable[[Edit, bool], bool], is_hurried: bool) -> Iterator[Repair]:
+        """Of the edits that `counts` picks, those that work. Those that need a silent fact come last."""
+        question = self.question
+        seen = {question.left, question.right}
+        conditional = []
+        for editor, edit, on_left in self._edits():
+            if self.work > (_MAX_WORK / 20 if is_hurried else _MAX_WORK):
+                break
+            syntax = self._parsed(editor, edit) if counts(edit, on_left) else None
+            if syntax is None or syntax in seen:
                 continue
             seen.add(syntax)
-            mended = replace(question, left=syntax, subject=syntax) if on_left else replace(question, right=syntax)
-            tried = attempt(mended, failed.reading.choices, failed.reading if edit.kind != "transpose" else None)
-            work += tried.reading.work + (tried.outcome.world.work // 5_000 if tried.outcome.world else 0)
-            held = tried if tried.agrees else under_facts(tried) if failed.reading.knowledge.facts or len(seen) < 30 else None
-            if held and held.outcome.coverage >= 0.9 * failed.outcome.coverage and (not vanishes(held.outcome.left) or not question.right.children):
-                old = tokens[on_left][edit.start].text if edit.end == edit.start + 1 else ""
-                yield Repair(edit, on_left, old, edit.written(left if on_left else right, tokens[on_left]), syntax)
-            if work > _MAX_WORK:
-                return
+            mended = (
+                replace(question, left=syntax, subject=syntax) if on_left else replace(question, right=syntax)
+            )
+            if held := self._held(mended, edit, len(seen) < _UNDER_FACTS):
+                repair = Repair(
+                    edit, on_left, editor.written(edit), _outline(mended.left) == _outline(mended.right)
+                )
+                if not held.is_conditional:
+                    yield repair
+                conditional.append(repair)
+        yield from conditional
+
+    def _edits(self) -> Iterator[tuple[Editor, Edit, bool]]:
+        """The likeliest first: those of the right side, then those of the left."""
+        failed = self.failed
+        left, right = ((side, self.vocabulary.joined(side.tokens)) for side in (self.left, self.right))
+        inputs = [name for name in failed.reading.inputs if len(name) == 1]
+        editors = Editor(*right, *left, inputs), Editor(*left, *right, inputs)
+        ratio = failed.outcome.ratio if failed.outcome.kind == "differ" else None
+        for on_left, editor in enumerate(editors):
+            transposes = editor.transposes() if failed.reading.has_shapes else iter(())
+            edits = chain(
+                editor.whole(ratio, _lengths(failed)) if ratio and not on_left else (),
+                transposes if failed.problem else (),
+                editor.signs(),
+                editor.numbers(),
+                transposes,
+                editor.index_edits(),
+                editor.renamings(),
+                editor.factors(editors[not on_left].atoms()[:6]),
+            )
+            yield from ((editor, edit, bool(on_left)) for edit in edits)
+
+    def _parsed(self, editor: Editor, edit: Edit) -> Expr | None:
+        self.work += 300 * len(editor.tokens)
+        try:
+            return parse(edit.applied(editor.tokens), self.vocabulary)
+        except Unreadable:
+            return None
+
+    def _held(self, mended: Question, edit: Edit, with_facts: bool) -> Attempt | None:
+        failed = self.failed
+        seed = failed.reading if failed.trial and edit.kind in ("sign", "number") else None
+        tried = attempt(mended, failed.reading.choices, seed)
+        for choices in self.favourites if edit.kind in SLIPS_OF_THE_PEN else ():
+            if (
+                not tried.agrees
+                and choices != failed.reading.choices
+                and choices.keys() & tried.reading.asked.keys()
+            ):
+                self.work += tried.work
+                tried = attempt(mended, choices)
+        held = tried if tried.agrees else under_facts(tried, only_stated=not with_facts)
+        self.work += tried.work
+        return held if held and self._is_sound(held, edit) else None
+
+    def _is_sound(self, held: Attempt, edit: Edit) -> bool:
+        """Whether the repaired step holds for a good reason, and not by rounding or by having no value."""
+        r, outcome = held.reading, held.outcome
+        if (
+            any(doubt.decisive for doubt in r.doubts)
+            or signs_of_misreading(r)
+            or any(s.is_of_name for s in held.pathless)
+        ):
+            return False
+        if outcome.coverage < 0.9 * self.failed.outcome.coverage or (
+            outcome.is_rounded and edit.kind != "number"
+        ):
+            return False
+        return not vanishes(outcome.left) or not self.question.right.children
 
 
-def _edits(editor: Editor, other: Editor, failed: Attempt, ratio: float | None) -> Iterator[Edit]:
-    transposes = editor.transposes() if failed.reading.has_shapes else iter(())
-    return chain(
-        editor.whole(ratio) if ratio else (),
-        transposes if failed.problem else (),
-        editor.signs(),
-        editor.index_edits(),
-        transposes,
-        editor.numbers(),
-        editor.renamings(),
-        editor.factors(other.atoms()[:6]),
-    )
+def _lengths(failed: Attempt) -> dict[int, str]:
+    """A name for each length in the trial, which a missing factor may be."""
+    sizes = failed.outcome.world.sizes if failed.outcome.world else {}
+    summed = {failed.reading.dims.root(dim) for _, dim, _ in failed.reading.ranges}
+    names = [name for name in sizes if len(name) == 1 or name in summed]
+    return {sizes[name]: name if len(name) == 1 else "n" for name in sorted(names, key=len, reverse=True)}
+
+
+def _outline(syntax: Expr) -> Expr:
+    """Without transposes and needless brackets."""
+    inner = bare(syntax)
+    return _outline(inner.base) if isinstance(inner, Transposed) else inner.map(_outline)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
@@ -12,10 +12,13 @@ from symderiv.checker.judging.points import Proviso
 from symderiv.checker.judging.trial import Outcome, Trial, vanishes
 from symderiv.checker.meaning.claims import Claim, Question, read
 from symderiv.checker.meaning.dims import Mismatch
-from symderiv.checker.meaning.reading import Choices, Reading, Slope
+from symderiv.checker.meaning.reading import HELD_FIXED, IN_THE_PROSE, STATED_VALUES, Choices, Reading, Slope
 from symderiv.checker.text.pages import Unreadable
 
-_WITH_FACTS = 10
+_MAX_WORK = 50_000_000
+"""For one step."""
+_USUAL = 16
+_WITH_FACTS = 8
 """So many readings are also tried under the silent facts."""
 _PATIENCE = 6
 """So many more readings may still better a `conditional`."""
@@ -35,6 +38,11 @@ class Attempt:
         return self.trial.claim
 
     @property
+    def work(self) -> int:
+        """In array entries, or their worth in reading."""
+        return 1_000 * self.reading.work + (self.trial.work if self.trial else 0)
+
+    @property
     def pathless(self) -> list[Slope]:
         """The derivatives in which nothing leads from the variable to the numerator."""
         return [slope for slope in self.reading.slopes if slope.by not in self.reading.reach(slope.of)]
@@ -45,18 +53,37 @@ class Attempt:
         if self.outcome.left is None or not self.pathless:
             return False
         claim, outcome = self.claim, self.outcome
-        is_stated = not claim.right.names and all(s.of - self.reading.inputs.keys() or not s.is_of_name for s in self.pathless)
+        is_stated = not claim.right.names and all(
+            s.of - self.reading.inputs.keys() or not s.is_of_name for s in self.pathless
+        )
         if outcome.kind == "agree" and is_stated:
             return False
-        return any(side.names and vanishes(values) for side, values in ((claim.left, outcome.left), (claim.right, outcome.right)))
+        return any(
+            side.names and vanishes(values)
+            for side, values in ((claim.left, outcome.left), (claim.right, outcome.right))
+        )
 
     @property
     def agrees(self) -> bool:
         """A far-fetched reading or a fact does not count if it only makes both sides 0."""
         if self.outcome.kind != "agree" or self.is_vacuous:
             return False
-        is_plain = not self.provisos and set(self.reading.choices) <= {"condition in the prose", "held fixed", "stated values"}
-        return is_plain or not vanishes(self.outcome.left) or not (self.claim.left.names and self.claim.right.names)
+        if (
+            self.reading.choices
+            and any(slope.is_of_name for slope in self.pathless)
+            and self.claim.right.names
+        ):
+            return False
+        is_plain = not self.provisos and set(self.reading.choices) <= {
+            IN_THE_PROSE,
+            HELD_FIXED,
+            STATED_VALUES,
+        }
+        return (
+            is_plain
+            or not vanishes(self.outcome.left)
+            or not (self.claim.left.names and self.claim.right.names)
+        )
 
     @property
     def is_conditional(self) -> bool:
@@ -67,11 +94,38 @@ class Attempt:
 class Search:
     attempts: list[Attempt]
     success: Attempt | None
+    favourites: list[Choices]
+
+    @property
+    def work(self) -> int:
+        return sum(tried.work for tried in self.attempts)
 
     @property
     def primary(self) -> Attempt:
-        """The reading to report a failure by: the first that makes sense."""
-        return next((a for a in self.attempts if a.outcome.kind == "differ" and not a.is_vacuous), self.attempts[0])
+        """The reading to report a failure by: the likeliest, or if that makes no sense, one that is as safe."""
+        first = self.attempts[0]
+        if isinstance(first.problem, Mismatch) and first.problem.declared:
+            return first
+        failed = [tried for tried in self.attempts if tried.outcome.kind == "differ" and not tried.is_vacuous]
+        for tried in failed:
+            if _is_at_stated_point(tried.reading):
+                return tried
+        for tried in failed:
+            r = tried.reading
+            if (
+                tried is first
+                or r.choices in self.favourites
+                or (first.is_vacuous and r.varies_only_definitions)
+            ):
+                return tried
+        return first
+
+
+def _is_at_stated_point(r: Reading) -> bool:
+    """Whether a number is claimed at a point that was given in full, and shortly before."""
+    values = [meaning for meaning in r.meanings.values() if meaning.kind == "value"]
+    is_recent = all(0 <= r.now.formula - value.moment.formula <= 8 for value in values)
+    return r.choices == {STATED_VALUES: 1} and r.gives_number and not r.inputs and is_recent
 
 
 def attempt(question: Question, choices: Choices, seed: Reading | None = None) -> Attempt:
@@ -82,12 +136,16 @@ def attempt(question: Question, choices: Choices, seed: Reading | None = None) -
     return Attempt(reading, None, trial, trial.run())
 
 
-def under_facts(failed: Attempt) -> Attempt | None:
-    if failed.trial and failed.outcome.kind == "differ" and not failed.is_vacuous:
-        for provisos in points.silent_facts(failed.claim, failed.trial.parts):
-            retried = replace(failed, outcome=failed.trial.run(provisos), provisos=provisos)
-            if retried.agrees and retried.outcome.coverage >= 0.7 * failed.outcome.coverage:
-                return retried
+def under_facts(failed: Attempt, only_stated: bool = False) -> Attempt | None:
+    trial = failed.trial
+    if not trial or failed.outcome.kind != "differ" or failed.is_vacuous:
+        return None
+    for provisos in points.silent_facts(trial.claim, trial.parts):
+        if trial.work > _MAX_WORK / 4 or (only_stated and not points.is_stated(trial.claim, provisos[0])):
+            break
+        retried = replace(failed, outcome=trial.run(provisos), provisos=provisos)
+        if retried.agrees and retried.outcome.coverage >= 0.7 * failed.outcome.coverage:
+            return retried
     return None
 
 
@@ -102,7 +160,9 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
         tried = attempt(question, choices)
         yield tried
         # After a reading that made no sense, one more change costs little. After one that did, it is a long shot.
-        base = cost * (0.6 if tried.outcome.kind == "differ" and not tried.is_vacuous else 0.8) + 0.3 * bool(choices)
+        base = cost * (0.6 if tried.outcome.kind == "differ" and not tried.is_vacuous else 0.8) + 0.3 * bool(
+            choices
+        )
         for asked, (options, price) in tried.reading.asked.items():
             for answer in range(1, options) if asked not in choices else ():
                 changed = {**choices, asked: answer}
@@ -111,19 +171,29 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
                     heapq.heappush(queue, (base + price + 0.1 * (answer - 1), next(numbers), changed))
 
 
-def search(question: Question, limit: int, favourites: list[Choices]) -> Search:
-    """`favourites` are readings that held nearby."""
+def search(
+    question: Question, limit: int, favourites: list[Choices], is_urgent: Callable[[Search], bool] = bool
+) -> Search:
+    """`favourites` are readings that held nearby. The search goes past `_USUAL` readings only if it `is_urgent`."""
     attempts: list[Attempt] = []
     fallback: Attempt | None = None
     work = 0
     for tried in islice(_attempts(question, favourites), limit):
         attempts.append(tried)
-        found = tried if tried.agrees else under_facts(tried) if len(attempts) <= _WITH_FACTS and not fallback else None
+        found = (
+            tried
+            if tried.agrees
+            else under_facts(tried)
+            if len(attempts) <= _WITH_FACTS and not fallback
+            else None
+        )
         if found and not found.is_conditional:
-            return Search(attempts, found)
+            return Search(attempts, found, favourites)
         if found and not fallback:
             fallback, limit = found, len(attempts) + _PATIENCE
-        work += tried.reading.work * 2_000 + (tried.outcome.world.work if tried.outcome.world else 0)
-        if len(attempts) >= limit or work > 200_000_000 or tried.outcome.kind == "too large":
+        work += tried.work
+        if len(attempts) == _USUAL and not is_urgent(Search(attempts, fallback, favourites)):
             break
-    return Search(attempts, fallback)
+        if len(attempts) >= limit or work > _MAX_WORK or tried.outcome.kind == "too large":
+            break
+    return Search(attempts, fallback, favourites)

@@ -20,7 +20,9 @@ _KINKS = ("abs", "sign", "relu", "max", "min")
 _STEPS = (1e-4, 1e-4, 5e-4, 4e-3, 2e-2)
 _NOISE = (1e-12, 1e-10, 2e-8, 1e-5, 1e-3)
 """For each order of derivative: the step of its differences, and the error to allow them."""
-_PRECISE_WORK = 30_000
+_WORK = (3_000_000, 40_000_000)
+"""Array entries for one comparison: at the usual lengths, and failing that at small ones."""
+_PRECISE_WORK = 8_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class Outcome:
         kept = np.isfinite(self.left) & (np.abs(self.left) + np.abs(self.right) > 1e-8)
         with np.errstate(all="ignore"):
             ratios = self.left[kept] / self.right[kept]
-            steady = ratios.size and np.allclose(ratios, ratios[0], rtol=1e-5, atol=0) and np.isfinite(ratios[0])
+            steady = (
+                ratios.size and np.allclose(ratios, ratios[0], rtol=1e-5, atol=0) and np.isfinite(ratios[0])
+            )
         return float(ratios[0]) if steady and abs(ratios[0]) > 1e-7 else None
 
 
@@ -76,18 +80,25 @@ def is_constant(values: Array) -> bool:
 class Trial:
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
+        self.work = 0
+        self._is_large = False
         self.parts = parts = list(points.parts_of(claim))
         self.evident = points.evident(claim, parts)
         self.inverts = any(isinstance(part, Over) and part.name in ("inv", "logdet") for part in parts)
         self.is_piecewise = any(
-            (isinstance(part, Call | Over) and part.name in _KINKS) or (isinstance(part, Compare) and bool(part.names))
+            (isinstance(part, Call | Over) and part.name in _KINKS)
+            or (isinstance(part, Compare) and bool(part.names))
             for part in parts
         )
         self._orders: dict[str, int] = {}
         has_slopes = any(isinstance(part, Derivative) for part in parts)
         self.order = max(self._order(claim.left), self._order(claim.right)) if has_slopes else 0
-        decimals = [len(part.text.partition(".")[2]) for part in parts if isinstance(part, Num) and "." in part.text]
-        self.decimals = [places for places in decimals if places > 1 or not claim.left.names or not claim.right.names]
+        decimals = [
+            len(part.text.partition(".")[2]) for part in parts if isinstance(part, Num) and "." in part.text
+        ]
+        self.decimals = [
+            places for places in decimals if places > 1 or not claim.left.names or not claim.right.names
+        ]
 
     def _order(self, expr: Expr) -> int:
         definitions = self.claim.reading.definitions
@@ -111,9 +122,14 @@ class Trial:
 
     def _at_some_lengths(self, provisos: tuple[Proviso, ...], tight: bool) -> Outcome:
         usual, other, small = points.LENGTHS
-        outcome = self._at_some_points(points.lengths(self.claim, usual, tight), provisos)
-        if outcome.kind == "too large" or (outcome.kind == "undefined" and self.inverts):
-            return self._at_some_points(points.lengths(self.claim, small if outcome.kind == "too large" else other, tight), provisos)
+        outcome = self._at_some_points(
+            points.lengths(self.claim, small if self._is_large else usual, tight), provisos
+        )
+        if outcome.kind == "too large" and not self._is_large:
+            self._is_large = True
+            return self._at_some_lengths(provisos, tight)
+        if outcome.kind == "undefined" and self.inverts:
+            return self._at_some_points(points.lengths(self.claim, other, tight), provisos)
         return outcome
 
     def _at_some_points(self, sizes: dict[str, int], provisos: tuple[Proviso, ...]) -> Outcome:
@@ -126,23 +142,40 @@ class Trial:
             outcome = self._compare(sizes, spread, 3 if spread == "unit" and not is_discrete else 8, provisos)
             if outcome.kind == "differ" or (outcome.kind == "too large" and best.kind != "agree"):
                 return outcome
-            best = outcome if outcome.kind == "agree" and (best.kind != "agree" or vanishes(best.left)) else best
+            best = (
+                outcome if outcome.kind == "agree" and (best.kind != "agree" or vanishes(best.left)) else best
+            )
         return best
 
-    def _compare(self, sizes: dict[str, int], spread: str, count: int, provisos: tuple[Proviso, ...]) -> Outcome:
+    def _compare(
+        self, sizes: dict[str, int], spread: str, count: int, provisos: tuple[Proviso, ...]
+    ) -> Outcome:
         claim, r = self.claim, self.claim.reading
         if points.size_of(claim, sizes) * count > MAX_ENTRIES:
             return Outcome("too large")
         inputs = points.draw(claim, sizes, spread, count, self.evident + provisos, self.inverts)
-        world = World(r.definitions, sizes, inputs, r.reach, points.unspecified, _STEPS[self.order], [count])
+        world = World(
+            r.definitions,
+            sizes,
+            inputs,
+            r.reach,
+            points.unspecified,
+            _STEPS[self.order],
+            [count],
+            _WORK[self._is_large],
+        )
         given = mul(claim.given or ONE, *(proviso.test for proviso in provisos if proviso.test))
         axes = [POINTS, *map(world.axis, dict.fromkeys([*claim.free, *sorted(given.free, key=str)]))]
         with np.errstate(all="ignore"):
             try:
                 batch = Batch(world)
-                left, right, kept = (world.filled(batch.value(expr), axes).data for expr in (claim.left, claim.right, given))
+                left, right, kept = (
+                    world.filled(batch.value(expr), axes).data for expr in (claim.left, claim.right, given)
+                )
             except (TooLarge, RecursionError):
                 return Outcome("too large")
+            finally:
+                self.work += world.work
             asked = kept == 1
             kept = asked & np.isfinite(left) & np.isfinite(right)
             if not kept.any():

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-import numpy as np
-
+from symderiv.checker.judging.arrays import Array
 from symderiv.checker.judging.points import Proviso
 from symderiv.checker.judging.trial import Outcome
 from symderiv.checker.meaning.claims import Claim
-from symderiv.checker.meaning.reading import Reading
-from symderiv.checker.text.tokens import GREEK
+from symderiv.checker.meaning.knowledge import Meaning
+from symderiv.checker.meaning.reading import Reading, plain, shown
+from symderiv.checker.text.spellings import GREEK
+from symderiv.errors import Place
 from symderiv.model.expr import Compare, Expr, Index, Over, Ref, Size, Unspecified
 from symderiv.model.indices import Letters
 from symderiv.notation.context import Context
@@ -19,14 +20,6 @@ from symderiv.notation.text import to_text
 
 _SPELT = {letter: name for name, letter in reversed(GREEK.items())}
 _LONGEST = 300
-
-
-def _plain(name: str) -> str:
-    return name.partition("#")[0].replace("_cal", "").replace("_bb", "")
-
-
-def shown(name: str) -> str:
-    return to_text(Ref(_plain(name) or "c"))
 
 
 def sym_name(name: str) -> str:
@@ -39,7 +32,9 @@ def expression(r: Reading, expr: Expr, free: tuple[Index, ...] = ()) -> str:
     if expr.size > _LONGEST:
         return "(too long to show)"
     named = {part.name for part in expr.walk() if isinstance(part, Index)} | {index.name for index in free}
-    spare = iter([letter for letter in "ijklmnpqrstuvabcdefgh" if letter not in named and letter not in expr.names] * 9)
+    spare = iter(
+        [letter for letter in "ijklmnpqrstuvabcdefgh" if letter not in named and letter not in expr.names] * 9
+    )
     letters = {index: next(spare) for index in free if index.name.startswith("#")}
 
     def tidy(part: Expr) -> Expr:
@@ -51,19 +46,33 @@ def expression(r: Reading, expr: Expr, free: tuple[Index, ...] = ()) -> str:
             case Over():
                 part = replace(part, indices=tuple(Index(i.name, tidy(i.dim)) for i in part.indices))
             case Ref(name) | Unspecified(name):
-                part = replace(part, name=_plain(name) or "c")
+                part = replace(part, name=plain(name))
         return part.map(tidy)
 
     tidied = tidy(expr)
     return to_text(tidied, Context(counts_from_zero=not r.first, letters=Letters(tidied.names, {})))
 
 
+def clipped(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def origin(meaning: Meaning, step: Place) -> str:
+    place = meaning.place
+    return f"line {place.line}" if place.path == step.path else f"from {place.path}"
+
+
 def fact(claim: Claim, proviso: Proviso) -> str:
     if proviso.test:
-        test = expression(claim.reading, proviso.test if proviso.kind == "distinct" else Compare("==", *proviso.test.children))
+        test = expression(
+            claim.reading,
+            proviso.test if proviso.kind == "distinct" else Compare("==", *proviso.test.children),
+        )
         return test + " (the index is the label)" * (proviso.kind == "label")
     name = shown(proviso.name)
-    along = {-1: " in each row", -2: " in each column"}[proviso.axis] * (len(claim.reading.inputs[proviso.name].shape) > 1)
+    along = {-1: " in each row", -2: " in each column"}[proviso.axis] * (
+        len(claim.reading.inputs[proviso.name].shape) > 1
+    )
     return {
         "simplex": f"Σ{name} = 1 (the entries of {name} sum to 1{along})",
         "one-hot": f"{name} is one-hot (its entries are 0 or 1, and sum to 1{along})",
@@ -77,22 +86,36 @@ def counterexample(claim: Claim, outcome: Outcome) -> str:
     r, world, (point, *at) = claim.reading, outcome.world, outcome.witness
     assert world
     used = r.reach(claim.left.names | claim.right.names)
-    values = [f"{shown(name)} = {_array(world.inputs[name][point] + r.first * (name in r.labels))}" for name in r.inputs if name in used and name[0] != "#"]
-    values += [f"{index.name} = {n + r.first}" for index, n in zip(claim.free, at, strict=False) if index.name[0] != "#"]
+    values = [
+        f"{shown(name)} = {_array(world.inputs[name][point] + r.first * (name in r.labels))}"
+        for name in r.inputs
+        if name in used and name[0] != "#"
+    ]
+    values += [
+        f"{index.name} = {n + r.first}"
+        for index, n in zip(claim.free, at, strict=False)
+        if index.name[0] != "#"
+    ]
     entry = [str(n + r.first) for index, n in zip(claim.free, at, strict=False) if index.name[0] == "#"]
     where = "at " + ", ".join(values[:10]) + ", ..." * (len(values) > 10) + ": " if values else ""
     left, right = (f"{float(side[outcome.witness]) + 0:.6g}" for side in (outcome.left, outcome.right))
     return f"{where}{f'in entry {chr(44).join(entry)}, ' * bool(entry)}the left is {left} and the right is {right}"
 
 
-def _array(values: np.ndarray) -> str:  # type: ignore[type-arg]
+def _array(values: Array) -> str:
     if not values.ndim:
         return f"{float(values):.4g}"
-    return f"[{', '.join(map(_array, values))}]" if values.size <= 25 else f"a {'×'.join(map(str, values.shape))} array"
+    return (
+        f"[{', '.join(map(_array, values))}]"
+        if values.size <= 25
+        else f"a {'×'.join(map(str, values.shape))} array"
+    )
 
 
 def shapes(r: Reading) -> str:
     """The arrays among the inputs."""
     kinds = {1: "a vector", 2: "a matrix"}
     arrays = [(name, len(v.shape)) for name, v in r.inputs.items() if v.shape and name[0] != "#"]
-    return ", ".join(f"{shown(name)} is {kinds.get(rank, f'an array of {rank} axes')}" for name, rank in arrays)
+    return ", ".join(
+        f"{shown(name)} is {kinds.get(rank, f'an array of {rank} axes')}" for name, rank in arrays
+    )

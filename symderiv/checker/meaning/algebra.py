@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from symderiv.checker.meaning.dims import Mismatch
-from symderiv.checker.meaning.reading import Reading
+from symderiv.checker.meaning.reading import COLUMNS, Reading
 from symderiv.checker.meaning.usage import Form, base_of
 from symderiv.checker.meaning.values import (
     Jacobian,
@@ -39,7 +39,9 @@ def multiply(r: Reading, values: list[Value], joins: list[str], where: Hashable)
                 if "@" in (before, after):
                     promote(r, value)
         carriers = [value.loose for value in values if any(not is_coefficient(form) for form in value.loose)]
-        return scalar(_times(*[value.at() for value in values]), carriers[-1] if carriers else values[-1].loose)
+        return scalar(
+            _times(*[value.at() for value in values]), carriers[-1] if carriers else values[-1].loose
+        )
     _infer(r, values, joins)
     values, joins = _chain_rule(r, values, joins)
     groups = _grouped(values, joins, _HADAMARD)
@@ -53,9 +55,13 @@ def multiply(r: Reading, values: list[Value], joins: list[str], where: Hashable)
     return _linear(r, values, joins, where)
 
 
-def _grouped(values: list[Value], joins: list[str], at: tuple[str, ...]) -> list[tuple[list[Value], list[str]]]:
+def _grouped(
+    values: list[Value], joins: list[str], at: tuple[str, ...]
+) -> list[tuple[list[Value], list[str]]]:
     cuts = [n for n, join in enumerate(joins) if n and join in at]
-    return [(values[a:b], ["", *joins[a + 1 : b]]) for a, b in zip([0, *cuts], [*cuts, len(values)], strict=True)]
+    return [
+        (values[a:b], ["", *joins[a + 1 : b]]) for a, b in zip([0, *cuts], [*cuts, len(values)], strict=True)
+    ]
 
 
 def _infer(r: Reading, values: list[Value], joins: list[str]) -> None:
@@ -72,7 +78,7 @@ def _infer(r: Reading, values: list[Value], joins: list[str]) -> None:
         opens = before and not before.jacobian and (before.rank == 2 or (before.rank == 1 and before.row))
         if opens and not (after and after.rank == 1 and after.row is False):
             promote(r, value)
-        if after and after.rank == 2 and not (before and before.rank) and r.choices.get("vectors are columns"):
+        if after and after.rank == 2 and not (before and before.rank) and r.vectors_are_rows:
             promote(r, value)
         if after and after.rank == 1 and after.row is False and not (before and before.rank):
             promote(r, value, among=lambda form: _is_weight(r, form))
@@ -100,6 +106,11 @@ def contract(r: Reading, left: Value, right: Value, axes: int) -> Value:
     """The sum of products over the last `axes` axes of `left` and the first of `right`."""
     cut = left.rank - axes
     for one, other in zip(left.shape[cut:], right.shape, strict=False):
+        if not r.dims.can_unify(one, other):
+            first, second = ("×".join(map(r.dims.text, value.shape)) for value in (left, right))
+            raise Mismatch(
+                f"{left.kind} of size {first} cannot be multiplied by {right.kind} of size {second}", True
+            )
         r.dims.unify(one, other)
 
     def at(*positions: Expr) -> Expr:
@@ -122,7 +133,13 @@ def _linear(r: Reading, values: list[Value], joins: list[str], where: Hashable) 
         pending = ""
         # A row, any matrices and a column make a number, whatever stands before them.
         start = max((n for n, (other, _) in enumerate(arrays[:-1]) if other.rank != 2), default=None)
-        if start and value.rank == 1 and not value.row and arrays[start][0].row and arrays[start][0].rank == 1:
+        if (
+            start
+            and value.rank == 1
+            and not value.row
+            and arrays[start][0].row
+            and arrays[start][0].rank == 1
+        ):
             inner = _fold(r, arrays[start:], (where, start))
             if not inner.rank:
                 scalars.append(inner)
@@ -132,7 +149,7 @@ def _linear(r: Reading, values: list[Value], joins: list[str], where: Hashable) 
     if result and not scalars:
         return result
     whole = entrywise(r, _times, [*scalars, result] if result else scalars)
-    return replace(whole, loose=(), jacobian=result and result.jacobian)
+    return replace(whole, loose=(), jacobian=result.jacobian if result else None)
 
 
 def _fold(r: Reading, arrays: list[tuple[Value, str]], where: Hashable) -> Value:
@@ -157,29 +174,33 @@ def _fold(r: Reading, arrays: list[tuple[Value, str]], where: Hashable) -> Value
 
 def _ways(r: Reading, left: Value, right: Value, join: str) -> list[str]:
     """What the product of two arrays may mean, the likeliest first."""
+    ranks = left.rank, right.rank
     if not left.rank:
         return ["entrywise"]
     if join == "@":
         return ["matrix"]
     if join == "⊗":
-        return ["outer"] if left.rank == right.rank == 1 else []
-    ranks = left.rank, right.rank
+        return ["outer"] * (ranks == (1, 1))
     if ranks == (1, 1):
-        if left.row and not right.row:
-            return ["matrix", *["entrywise"] * (right.row is None)]
-        if right.row and not left.row:
-            return ["outer", *["entrywise"] * (left.row is None)]
-        either = left.row is None and right.row is None
-        is_dot = join == "·" or (not r.has_shapes and any(base_of(n) in _WEIGHTS for n in left.at(ZERO).names))
-        ways = ["matrix", "entrywise"] if is_dot else ["entrywise", *["matrix"] * bool(join or not r.has_shapes or None in (left.row, right.row))]
-        flexible = either or (left.row is False and right.row is None) or (left.row is None and "row" in r.memo)
-        return ways + ["outer"] * flexible
+        return _ways_of_vectors(r, left, right, join)
     if max(ranks) > 2:
-        return ["entrywise"] if left.rank == right.rank else []
+        return ["entrywise"] * (left.rank == right.rank)
     if ranks == (2, 2):
         return ["entrywise", "matrix"] if join == "*" else ["matrix", "entrywise", *["inner"] * (join == "·")]
     conforms = left.row is not False if left.rank == 1 else not right.row
-    broadcasts = bool(join) or (not conforms and bool(left.jacobian or right.jacobian))
-    ways = ["matrix"] * conforms + ["entrywise"] * broadcasts
-    r.prefer("vectors are columns", cost=0.5 if not conforms else 1.5)
-    return ways or (["entrywise"] if r.prefer(("broadcasts", ranks), False, 1.5) else [])
+    r.prefer(COLUMNS, cost=1.5 if conforms else 0.5)
+    ways = ["matrix"] * conforms + ["entrywise"] * bool(join)
+    return ways or ["entrywise"] * r.prefer(("broadcasts", ranks), False, 1.5)
+
+
+def _ways_of_vectors(r: Reading, left: Value, right: Value, join: str) -> list[str]:
+    if left.row and not right.row:
+        return ["matrix", *["entrywise"] * (right.row is None)]
+    if right.row and not left.row:
+        return ["outer", *["entrywise"] * (left.row is None)]
+    outer = ["outer"] * (right.row is None)
+    if join == "·" or (not r.has_shapes and any(base_of(name) in _WEIGHTS for name in left.at(ZERO).names)):
+        return ["matrix", "entrywise", *outer]
+    # Who marks vectors as such also writes the transpose of an inner product.
+    may_be_inner = bool(join) or not r.has_shapes or None in (left.row, right.row)
+    return ["entrywise", *["matrix"] * may_be_inner, *outer]

@@ -23,14 +23,19 @@ _derived = cache(read_formula)
 def apply(r: Reading, name: str, args: list[Value], axes: tuple[int, ...] | None = None) -> Value:
     if name in ("max", "min") and len(args) > 1:
         return reduce(lambda one, other: entrywise(r, lambda u, v: Call(name, (u, v)), [one, other]), args)
-    arity = FUNCTIONS[name].arity if name in FUNCTIONS and name not in ARRAY_FUNCTIONS else 1 + (name == "outer")
+    arity = (
+        FUNCTIONS[name].arity if name in FUNCTIONS and name not in ARRAY_FUNCTIONS else 1 + (name == "outer")
+    )
     if len(args) != arity:
         raise Unreadable(f"{name} takes {arity} argument{'s' * (arity > 1)}")
     if name in DERIVED:
         return r.read(_derived(DERIVED[name]), Scope(values={Name("u"): args[0]}))
     if name in FUNCTIONS and name not in ARRAY_FUNCTIONS:
         orders = [arg for arg, slope in zip(args, FUNCTIONS[name].derivatives, strict=True) if slope is None]
-        if any(arg.rank or not isinstance(order := arg.at(), Num) or order.value not in range(9) for arg in orders):
+        if any(
+            arg.rank or not isinstance(order := arg.at(), Num) or order.value not in range(9)
+            for arg in orders
+        ):
             raise Unreadable(f"the order of {name} must be a small whole number")
         return entrywise(r, lambda *entries: _call(name, entries), args)
     if name in ("trace", "det", "logdet", "inv"):

@@ -7,13 +7,22 @@ from dataclasses import replace
 from symderiv.checker.meaning import builtins, variables
 from symderiv.checker.meaning.knowledge import Meaning
 from symderiv.checker.meaning.positions import position, subscripted
+from symderiv.checker.meaning.queries import names_in, script_letters, script_text
 from symderiv.checker.meaning.reading import Reading, Scope, Variable
-from symderiv.checker.meaning.usage import base_of, names_in, script_letters, script_text
 from symderiv.checker.meaning.values import Value, entrywise, scalar
 from symderiv.checker.text.pages import Unreadable
-from symderiv.checker.text.syntax import Invoked, Name, Quotient, bracketed, letter_of, product, replaced
+from symderiv.checker.text.syntax import (
+    Invoked,
+    Name,
+    Quotient,
+    Word,
+    bracketed,
+    letter_of,
+    product,
+    replaced,
+)
 from symderiv.checker.text.vocabulary import built_in
-from symderiv.model.expr import Compare, Expr, Index, Num, Unspecified
+from symderiv.model.expr import Compare, Expr, Index, Unspecified, num
 from symderiv.model.indices import substitute
 
 MAX_NODES = 20_000
@@ -22,19 +31,24 @@ _ACTIVATIONS = ("f", "g", "σ", "φ", "ψ", "h", "a", "s", "ρ")
 
 def call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
     """A call. If the step differentiates by calls of this function, it is a variable."""
-    is_closed = not scope.lift and not any(name in scope.values or Name(name.text) in scope.values for name in names_in(invoked))
+    is_closed = not scope.lift and not any(
+        name in scope.values or Name(name.text) in scope.values for name in names_in(invoked)
+    )
     if not (is_closed and r.learnt.get(("variable", invoked.function.text))):
         return _call(r, invoked, scope)
-    usage = r.knowledge.usage
+    usage = r.usage
     letters = [x for x in dict.fromkeys(script_letters(invoked)) if x in scope.bound or x in usage.indices]
     pattern: Expr = invoked
     for n, letter in enumerate(letters):
-        pattern = replaced(pattern, Name(letter), Num(n, "index"))  # type: ignore[arg-type]
+        pattern = replaced(pattern, Name(letter), Word(f"#{n}"))
     key = invoked.function, pattern
     if key not in r.memo:
         inner = Scope()
         value = _call(r, invoked, inner)
-        r.memo[key] = variables.name_value(r, r.unused(usage.symbol(invoked.function).key + "#"), value, (), inner), letters
+        r.memo[key] = (
+            variables.name_value(r, r.unused(usage.symbol(invoked.function).key + "#"), value, (), inner),
+            letters,
+        )
     found: Variable = r.memo[key][0]
     renaming = dict(zip(r.memo[key][1], letters, strict=True))
     ambient = tuple((renaming.get(letter, letter), dim) for letter, dim in found.ambient)
@@ -43,7 +57,7 @@ def call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
 
 def _call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
     name, args = invoked.function, invoked.args
-    symbol = r.knowledge.usage.symbol(name, scope.bound)
+    symbol = r.usage.symbol(name, scope.bound)
     near, far = (
         [m for m in meanings if m.moment.order not in r.excluded and _accepts(r, m, args)]
         for meanings in r.knowledge.candidates(name, symbol.key, r.now)
@@ -69,17 +83,18 @@ def _call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
 
 
 def _pattern(args: tuple[Expr, ...]) -> str:
-    return ",".join(script_text(arg) for arg in args if isinstance(arg, Compare))
+    return "".join(f"#{script_text(arg)}" for arg in args if isinstance(arg, Compare))
 
 
 def _built_in(r: Reading, function: str, invoked: Invoked, scope: Scope) -> Value:
     subs = invoked.function.subs
     if function == "prod" and len(invoked.args) > 1:  # as some books write the chain rule
         return r.read(product(*map(bracketed, invoked.args), join="·"), scope)
-    value = builtins.apply(r, function, [r.read(arg, scope) for arg in invoked.args])
     if function == "log" and subs:
-        base = Name("e") if script_text(subs[0]) == "e" else Num(int(text), text) if (text := "".join(map(script_text, subs))).isdigit() else subs[0]  # type: ignore[arg-type]
-        return r.read(Quotient(Name("#"), Invoked(Name("log"), (base,))), replace(scope, values={**scope.values, Name("#"): value}))
+        digits = "".join(map(script_text, subs))
+        base = num(int(digits)) if digits.isdecimal() else subs[0]
+        return r.read(Quotient(Invoked(Name("log"), invoked.args), Invoked(Name("log"), (base,))), scope)
+    value = builtins.apply(r, function, [r.read(arg, scope) for arg in invoked.args])
     return subscripted(r, value, subs, scope) if subs else value
 
 
@@ -89,7 +104,10 @@ def _accepts(r: Reading, meaning: Meaning, args: tuple[Expr, ...]) -> bool:
     if any(meaning is other for other, _ in r.open):
         return False
     pairs = zip(meaning.parameters, args, strict=False)
-    fits = all(parameter == arg or (isinstance(parameter, Name) and not isinstance(arg, Compare)) for parameter, arg in pairs)
+    fits = all(
+        parameter == arg or (isinstance(parameter, Name) and not isinstance(arg, Compare))
+        for parameter, arg in pairs
+    )
     shortened = len(args) < len(meaning.parameters) and set(args) <= set(meaning.parameters)
     lengthened = args[: len(meaning.parameters)] == meaning.parameters
     return (fits and len(args) == len(meaning.parameters)) or shortened or lengthened
@@ -103,39 +121,50 @@ def _are_own(meaning: Meaning, args: tuple[Expr, ...], scope: Scope) -> bool:
 
 
 def _inlined(r: Reading, meaning: Meaning, invoked: Invoked, scope: Scope) -> Value:
-    usage = r.knowledge.usage
-    used = set(names_in(meaning.body))
-    texts = {name.text for name in used}
-    values: dict[Expr, Value] = {}
-    letters: dict[str, Expr] = {}
-    lift = ()
-    own, given = usage.symbol(meaning.name), usage.symbol(invoked.function, scope.bound)
-    pairs = list(zip(own.labels + own.subs, given.labels + given.subs, strict=False))
-    for parameter, arg in zip(meaning.parameters or (), invoked.args, strict=True):
-        if not isinstance(parameter, Name):
-            continue
-        scripts = parameter.labels + parameter.subs
-        if isinstance(arg, Name) and arg.text == parameter.text and scripts and len(arg.labels + arg.subs) == len(scripts) and all(map(letter_of, scripts)):
-            pairs += zip(scripts, arg.labels + arg.subs, strict=True)
-        elif letter_of(parameter) in script_letters(meaning.body) and parameter not in used:
-            pairs.append((parameter, arg))
-        elif parameter in used or (not scripts and parameter.text in texts):
-            values[parameter] = r.read(arg, scope)
-        elif parameter != arg:
-            r.doubt(f"the definition on line {meaning.place.line} does not show how it depends on {parameter.text}", decisive=True)
-    letters = {letter_of(old): position(r, new, scope) for old, new in pairs if letter_of(old)}
+    """The body of a function, with the arguments of this call."""
+    own, given = r.usage.symbol(meaning.name), r.usage.symbol(invoked.function, scope.bound)
+    values, renamed = _bindings(r, meaning, invoked.args, scope)
+    renamed += zip(own.labels + own.subs, given.labels + given.subs, strict=False)
+    letters = {letter_of(old): position(r, new, scope) for old, new in renamed if letter_of(old)}
     entry = {letter_of(letter): r.index(letter_of(letter)) for letter in meaning.entry}
-    r.open.append((meaning, own.form._replace(key=f"{own.key}()")))
     if len(r.open) > variables.MAX_DEPTH:
         raise Unreadable("the calls in this step are nested too deeply")
-    body = r.read(meaning.body, replace(scope.binding(letters | entry), values=values, lift=lift))
+    r.open.append((meaning, own.form._replace(key=f"{own.key}()")))
+    body = r.read(meaning.body, replace(scope.binding({**letters, **entry}), values=values, lift=()))
     r.open.pop()
     r.meanings.setdefault(f"{own.key}()", meaning)
     if body.at(*r.fresh(body.shape)).size > MAX_NODES:
         raise Unreadable("with its definitions written out, this step is too large")
     value = _over_entries(body, tuple(entry.values())) if entry else body
-    extra = (given.labels + given.subs)[len(own.labels + own.subs) :]
+    extra = (given.labels + given.subs)[own.form.indices :]
     return subscripted(r, value, extra, scope) if extra and value.rank else value
+
+
+def _bindings(
+    r: Reading, meaning: Meaning, args: tuple[Expr, ...], scope: Scope
+) -> tuple[dict[Expr, Value], list[tuple[Expr, Expr]]]:
+    """The value of each parameter, and the index letters that the call changes, as `P(w_j)` does in `P(w_o)`."""
+    used = set(names_in(meaning.body))
+    values: dict[Expr, Value] = {}
+    renamed: list[tuple[Expr, Expr]] = []
+    for parameter, arg in zip(meaning.parameters or (), args, strict=True):
+        if not isinstance(parameter, Name):
+            continue
+        scripts = parameter.children
+        is_alike = isinstance(arg, Name) and arg.text == parameter.text and len(arg.children) == len(scripts)
+        if is_alike and scripts and all(map(letter_of, scripts)):
+            renamed += zip(scripts, arg.children, strict=True)
+        elif letter_of(parameter) in script_letters(meaning.body) and parameter not in used:
+            renamed.append((parameter, arg))
+        elif parameter in used or (not scripts and any(name.text == parameter.text for name in used)):
+            values[parameter] = r.read(arg, scope)
+        elif parameter != arg:
+            line = meaning.place.line
+            r.doubt(
+                f"the definition on line {line} does not show how it depends on {parameter.text}",
+                decisive=True,
+            )
+    return values, renamed
 
 
 def _over_entries(body: Value, indices: tuple[Index, ...]) -> Value:
@@ -146,19 +175,28 @@ def _over_entries(body: Value, indices: tuple[Index, ...]) -> Value:
 
 
 def is_specified(r: Reading, name: Name) -> bool:
-    key = r.knowledge.usage.symbol(name).key
+    key = r.usage.symbol(name).key
     is_sigmoid = name.text == "σ" and "σ" not in r.knowledge.unspecified
     return bool(built_in(name.text) or is_sigmoid or r.knowledge.candidates(name, key, r.now)[0])
 
 
 def unspecified(r: Reading, invoked: Invoked, scope: Scope, order: int = 0) -> Value:
     """Any smooth function: of each entry if it looks like an activation, else of all of them."""
-    symbol = r.knowledge.usage.symbol(invoked.function, scope.bound)
+    name = invoked.function
+    symbol = r.usage.symbol(name, scope.bound)
     args = [r.read(arg, scope) for arg in invoked.args]
     key = symbol.key + _pattern(invoked.args)
     indices = [scalar(position(r, sub, scope)) for sub in symbol.labels + symbol.subs]
     if len(args) == 1 and (order or not indices):
-        usual = order > 0 or base_of(key) in r.knowledge.unspecified or (base_of(key) in _ACTIVATIONS and not r.learnt.get(("gradient", key))) or len(base_of(key)) > 3
+        is_activation = name.text in _ACTIVATIONS and not r.learnt.get(("gradient", key))
+        usual = (
+            order > 0
+            or is_activation
+            or name.text in r.knowledge.unspecified
+            or name.text.lower().endswith(("act", "activation", "lu"))
+        )
         if not args[0].rank or r.prefer(("entry by entry", key), usual):
             return entrywise(r, lambda entry: Unspecified(key, order, entry), args)
+    if len(args) > 1:
+        r.doubt(f"{name.text} is not defined", decisive=name.text in ("p", "P", "q", "Pr"))
     return builtins.generic(r, key, args + indices)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from symderiv.checker.meaning import derivatives, sums
+from symderiv.checker.meaning import losses, sums
 from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.interpreter import interpret
 from symderiv.checker.meaning.knowledge import Knowledge, Moment
-from symderiv.checker.meaning.reading import Choices, Reading, Restart, Scope
-from symderiv.checker.meaning.usage import Form, names_in, script_letters
+from symderiv.checker.meaning.queries import is_number, names_in, script_letters
+from symderiv.checker.meaning.reading import IN_THE_PROSE, SLIPS_OF_THE_PEN, Choices, Reading, Restart, Scope
+from symderiv.checker.meaning.usage import Form
 from symderiv.checker.meaning.values import Value, diagonal, is_square_jacobian, promote, transposed
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import Big, Factors, Terms
@@ -49,13 +51,29 @@ class Claim:
     """The matrices that the left side already needs to be square."""
 
 
-def read(question: Question, choices: Choices, seed: Reading | None = None) -> tuple[Reading, Claim | Unreadable | Mismatch]:
+def read(
+    question: Question, choices: Choices, seed: Reading | None = None
+) -> tuple[Reading, Claim | Unreadable | Mismatch]:
     """One reading, and the claim or why there is none. `seed` is a reading of nearly the same step."""
     learnt = {what: value for what, value in seed.learnt.items() if what != "sums"} if seed else {}
     asked: dict[Hashable, tuple[int, float]] = {}
+    gives_number = is_number(question.left) or is_number(question.right)
+    work = 0
     for _ in range(_RESTARTS):
         q = question
-        r = Reading(q.knowledge, q.now, choices, learnt, interpret, q.excluded, q.hinted, q.subject, asked)
+        r = Reading(
+            q.knowledge,
+            q.now,
+            choices,
+            learnt,
+            interpret,
+            q.excluded,
+            q.hinted,
+            q.subject,
+            gives_number,
+            asked,
+        )
+        r.work = work
         try:
             try:
                 return r, _claim(r, question)
@@ -63,6 +81,7 @@ def read(question: Question, choices: Choices, seed: Reading | None = None) -> t
                 _reconcile(r)
                 raise
         except Restart:
+            work = r.work
             continue
         except (Unreadable, Mismatch) as problem:
             return r, problem
@@ -74,13 +93,17 @@ def read(question: Question, choices: Choices, seed: Reading | None = None) -> t
 def _claim(r: Reading, question: Question) -> Claim:
     scope = Scope()
     first, second = _with_implied_sums(r, question)
-    left = r.read(first, replace(scope, outside=_free_letters(second) | _free_letters(question.subject or second)))
+    left = r.read(
+        first, replace(scope, outside=_free_letters(second) | _free_letters(question.subject or second))
+    )
     squares = frozenset(name for name, v in r.inputs.items() if len(v.shape) == 2 and r.dims.same(*v.shape))
-    right = r.read(second, replace(scope, outside=_free_letters(first) | _free_letters(question.subject or first)))
+    right = r.read(
+        second, replace(scope, outside=_free_letters(first) | _free_letters(question.subject or first))
+    )
     _reconcile(r)
     left, right = _conform(r, left, right)
     tests = _conditions(r, question, scope)
-    derivatives.supply_losses(r)
+    losses.supply(r)
     own = r.fresh(left.shape)
     sides = left.at(*own), right.at(*own)
     _name_ranges(r)
@@ -90,6 +113,7 @@ def _claim(r: Reading, question: Question) -> Claim:
     return Claim(r, *sides, (*scope.free.values(), *own), given, left.rank, squares)
 
 
+@lru_cache(maxsize=256)
 def _free_letters(side: Expr) -> frozenset[str]:
     bound = {letter for part in side.walk() if isinstance(part, Big) for letter in part.letters}
     unnamed = any(isinstance(part, Big) and not part.letters for part in side.walk())
@@ -97,7 +121,7 @@ def _free_letters(side: Expr) -> frozenset[str]:
 
 
 def _with_implied_sums(r: Reading, question: Question) -> tuple[Expr, Expr]:
-    sides, indices = (question.left, question.right), r.knowledge.usage.indices
+    sides, indices = (question.left, question.right), r.usage.indices
     if "sums" not in r.learnt:
         head = question.subject or question.left
         term = head.terms[0] if isinstance(head, Terms) else head
@@ -105,7 +129,9 @@ def _with_implied_sums(r: Reading, question: Question) -> tuple[Expr, Expr]:
         used = [letter for item in items for letter in set(script_letters(item))]
         kept = {letter for letter in used if used.count(letter) == 1}
         if not r.knowledge.sums_implied:  # where one side writes a sum, the other has to as well
-            kept.update(x for side in sides for part in side.walk() if isinstance(part, Big) for x in part.letters)
+            kept.update(
+                x for side in sides for part in side.walk() if isinstance(part, Big) for x in part.letters
+            )
         r.learnt["sums"] = tuple(sums.implied(side, frozenset(kept), indices) for side in sides)
     summed: tuple[Expr, Expr] = r.learnt["sums"]
     if summed != sides and r.prefer("implied sums", r.knowledge.sums_implied):
@@ -117,28 +143,30 @@ def _with_implied_sums(r: Reading, question: Question) -> tuple[Expr, Expr]:
 def _conditions(r: Reading, question: Question, scope: Scope) -> list[Expr]:
     def applies(test: Expr) -> bool:
         keys = {variable.key for variable in r.variables.values()} | set(scope.free)
-        return all(r.knowledge.usage.symbol(name).key in keys for name in names_in(test))
+        return all(r.usage.symbol(name).key in keys for name in names_in(test))
 
-    written = [test for test in question.conditions if isinstance(test, Compare | Logic) and applies(test)]
+    written: list[Expr] = [
+        test for test in question.conditions if isinstance(test, Compare | Logic) and applies(test)
+    ]
     offered = [test for test in question.context if applies(test)][:3]
-    if offered and (chosen := r.choose("condition in the prose", [None, *offered], 0.6)):
+    if offered and (chosen := r.choose(IN_THE_PROSE, [None, *offered], 0.6)):
         written.append(chosen)
     values = [r.read(test, scope) for test in written]
     return [value.at(*r.fresh(value.shape)) for value in values]
 
 
 def _conform(r: Reading, left: Value, right: Value) -> tuple[Value, Value]:
-    if left.rank != right.rank:
-        for one, other, swap in ((left, right, 1), (right, left, -1)):
-            if one.rank > other.rank:
-                return _conform(r, *_same_rank(r, one, other)[::swap])
-    if (left.rank == 2 and r.slopes and not all(map(r.dims.same, left.shape, right.shape))) or (left.rank == 2 and r.slopes):
-        crossed = all(map(r.dims.same, left.shape, right.shape[::-1])) and not all(map(r.dims.same, left.shape, right.shape))
-        if r.prefer("the other layout", crossed, 0.7):
+    if left.rank > right.rank:
+        return _conform(r, *_same_rank(r, left, right))
+    if left.rank < right.rank:
+        return _conform(r, *_same_rank(r, right, left)[::-1])
+    if left.rank == 2 and r.slopes:
+        straight, crossed = (all(map(r.dims.same, left.shape, right.shape[::way])) for way in (1, -1))
+        if r.prefer("the other layout", crossed and not straight, 0.7):
             r.convention("the result is laid out transposed")
             right = transposed(right)
-    for one_axis, other_axis in zip(left.shape, right.shape, strict=True):
-        r.dims.unify(one_axis, other_axis)
+    for one, other in zip(left.shape, right.shape, strict=True):
+        r.dims.unify(one, other)
     return left, right
 
 
@@ -146,6 +174,8 @@ def _same_rank(r: Reading, larger: Value, smaller: Value) -> tuple[Value, Value]
     if not smaller.rank:
         entry = smaller.at()
         if not entry.names and (entry == ZERO or not is_square_jacobian(larger)):
+            if entry != ZERO:
+                r.doubt(f"a number is compared with {larger.kind}", decisive=not larger.jacobian)
             return larger, Value(larger.shape, lambda *_: entry)
         promote(r, smaller, min(larger.rank, 1) if larger.jacobian else larger.rank)
     if is_square_jacobian(larger) and (2 * smaller.rank == larger.rank or not smaller.rank):
@@ -155,7 +185,12 @@ def _same_rank(r: Reading, larger: Value, smaller: Value) -> tuple[Value, Value]
         return reduced, smaller if smaller.rank else Value(reduced.shape, lambda *_: smaller.at())
     if larger.jacobian and 0 < larger.jacobian.split < larger.rank == smaller.rank + 2:
         split = larger.jacobian.split
-        pairs = [(a, b) for a in range(split) for b in range(split, larger.rank) if r.dims.same(larger.shape[a], larger.shape[b])]
+        pairs = [
+            (a, b)
+            for a in range(split)
+            for b in range(split, larger.rank)
+            if r.dims.same(larger.shape[a], larger.shape[b])
+        ]
         if pairs:
             shared = r.choose("shared axis", pairs)
             kept = [axis for axis in range(larger.rank) if axis not in shared]
@@ -181,7 +216,11 @@ def _reconcile(r: Reading) -> None:
         if entries and any(rank[form] > form.labels or (key in by and form.key == whole) for form in others):
             r.learn(("entries", whole))
     for form in (form for form in rank if form in inputs):
-        richer = [o for o in rank if o.key == form.key and o.labels == form.labels and o.subs > form.subs and o in inputs]
+        richer = [
+            o
+            for o in rank
+            if o.key == form.key and o.labels == form.labels and o.subs > form.subs and o in inputs
+        ]
         if richer and rank[form] == form.indices and not r.learnt.get(("rank", form)):
             if r.prefer(("has entries", form), cost=1.3):
                 r.learn(("rank", form), min(2, min(o.subs for o in richer) - form.subs))
@@ -199,7 +238,11 @@ def _match_case(r: Reading, form: Form, rank: dict[Form, int], inputs: set[Form]
     capital = Form(form.key[0].upper() + form.key[1:])
     if capital.key == form.key or capital not in rank or not form.indices or ("case", form) in r.learnt:
         return
-    if r.knowledge.declaration(form.key, r.now) and r.knowledge.declaration(capital.key, r.now) and form.indices == rank[form]:
+    if (
+        r.knowledge.declaration(form.key, r.now)
+        and r.knowledge.declaration(capital.key, r.now)
+        and form.indices == rank[form]
+    ):
         return
     if rank[capital] in (0, rank[form]) and rank[form] <= 2 and (rank[capital] or capital in inputs):
         if r.prefer(("is part of", form.key), rank[capital] > 0 or rank[form] == 2, 1.3):
@@ -216,7 +259,9 @@ def _name_ranges(r: Reading) -> None:
             if r.prefer(("counts terms", name), name in "nNm", 1.2):
                 r.learn(("size", name))
     for root, length in r.dims.lengths().items():
-        is_idle = length.names and not any(r.dims.root(d) == root for v in r.variables.values() for d in v.shape)
+        is_idle = length.names and not any(
+            r.dims.root(d) == root for v in r.variables.values() for d in v.shape
+        )
         is_idle = is_idle and not any(r.dims.root(dim) == root for _, dim, _ in r.ranges)
         axes = summed or [d for v in r.inputs.values() for d in v.shape if not r.dims.length(d).names]
         options = list({r.dims.root(dim): dim for dim in axes}.values())[:3]
@@ -227,7 +272,7 @@ def _name_ranges(r: Reading) -> None:
         name = sums.length_name(r, computed)
         related = {part.text for part in names_in(computed)} & r.dims.roots().keys()
         if related or len(r.dims.length(r.dims.named(name)).names) > 1:
-            r.doubt(f"the length {name} is treated as unrelated to others", decisive=True)
+            r.doubt(f"the length {name} is treated as unrelated to others", yields_to=SLIPS_OF_THE_PEN)
     for length in r.dims.lengths().values():
         if len(length.names) > 1:
             r.convention(f"{' and '.join(length.names)} are one range")

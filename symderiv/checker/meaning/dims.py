@@ -12,7 +12,7 @@ LARGEST_DECLARED = 8
 
 
 class Mismatch(Exception):
-    """Shapes that cannot conform. They are `declared` if the document states them."""
+    """Shapes that cannot conform. They are `declared` if a matrix product breaks shapes that are stated."""
 
     def __init__(self, cause: str, declared: bool = False) -> None:
         super().__init__(cause)
@@ -78,12 +78,14 @@ class Dims:
         if self.same(one, other):
             return
         if not self.can_unify(one, other):
-            raise Mismatch(f"an axis of length {self.text(one)} meets one of length {self.text(other)}", True)
+            raise Mismatch(f"an axis of length {self.text(one)} meets one of length {self.text(other)}")
         kept, gone = self.root(one), self.root(other)
         a, b = self._lengths[kept], self._lengths.pop(gone)
         self._parent[gone] = kept
         exactly = b.exactly if a.exactly is None else a.exactly
-        self._lengths[kept] = Length(a.names + b.names, a.declared | b.declared, exactly, max(a.entries, b.entries))
+        self._lengths[kept] = Length(
+            a.names + b.names, a.declared | b.declared, exactly, max(a.entries, b.entries)
+        )
 
     def text(self, dim: Expr) -> str:
         length = self.length(dim)

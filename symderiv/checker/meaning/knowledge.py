@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from symderiv.checker.meaning.usage import Form, Usage, script_text
-from symderiv.checker.text.syntax import Differential, Invoked, Name, Offset, Shorthand, bare, letter_of
+from symderiv.checker.meaning.queries import applications, names_in, script_text
+from symderiv.checker.meaning.usage import Form, Usage
+from symderiv.checker.text.syntax import (
+    Differential,
+    Invoked,
+    Name,
+    Offset,
+    Shorthand,
+    Transposed,
+    bare,
+    letter_of,
+)
 from symderiv.errors import Place
 from symderiv.model.expr import Expr, Num, num
+
+LOSSES = ("L", "J", "L_cal", "E", "C", "ℓ", "loss", "Loss", "cost", "Cost")
+"""Names that are a loss by custom."""
 
 _NEAR = 3
 """So many formulas on, a definition can still be the "where ..." of a step."""
@@ -39,10 +53,24 @@ class Meaning:
     kind: str = "formula"
     """`formula`, `where` (it explains what came before), `value` (a stated number) or `solution`."""
 
-    @property
+    stands_alone: bool = True
+    """Whether it has an `=` of its own, and is not a later side of a chain."""
+    is_instance: bool = False
+    """Whether it was made for a layer in general."""
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        """Whether it speaks of probabilities, which a later form of it may spell out."""
+        return any(
+            len(call.args) > 1 and call.function.text in ("P", "p", "Pr") for call in applications(self.body)
+        )
+
+    @cached_property
     def is_derivative(self) -> bool:
         body = bare(self.body)
-        return isinstance(body, Differential | Shorthand) or any(isinstance(c, Differential) and not c.top for c in body.children[:1])
+        return isinstance(body, Differential | Shorthand) or any(
+            isinstance(c, Differential) and not c.top for c in body.children[:1]
+        )
 
 
 @dataclass(frozen=True)
@@ -81,7 +109,31 @@ class Knowledge:
     sums_implied: bool = False
     _same: dict[int, int] = field(default_factory=dict)
     _instances: dict[tuple[Meaning, Expr], Meaning] = field(default_factory=dict)
-    _by_key: dict[tuple[Name, int], list[Meaning]] = field(default_factory=dict)
+    _by_name: dict[Name, tuple[int, list[Meaning]]] = field(default_factory=dict)
+    _now: Moment | None = None
+    _ranked: dict[tuple[Name, str], tuple[list[Meaning], list[Meaning]]] = field(default_factory=dict)
+
+    def add(self, meaning: Meaning) -> None:
+        self.meanings[meaning.name.text].append(meaning)
+        if meaning.parameters is not None:
+            self.usage.functions.add(meaning.name.text)
+        if meaning.name.text in LOSSES:
+            self.losses.append((meaning.moment, meaning.name))
+
+    def note_uses(self, side: Expr, now: Moment) -> None:
+        """Take in what `side` calls, transposes and differentiates."""
+        symbol = self.usage.symbol
+        for call in applications(side):
+            if symbol(call.function).key not in {
+                symbol(name).key for arg in call.args for name in names_in(arg)
+            }:
+                self.calls[call.function.text].append((now, call))
+        for part in side.walk():
+            if isinstance(part, Transposed) and isinstance(name := bare(part.base), Name):
+                self.hints[now.section].add(symbol(name).form)
+            elif isinstance(part, Differential) and isinstance(part.top, Name):
+                self.variables[part.top.text].update(dict.fromkeys(part.by))
+                self.losses += [(now, part.top)] * (part.top.text in LOSSES)
 
     def equate(self, one: Moment, other: Moment) -> None:
         """Note that the definitions made at two moments say the same."""
@@ -94,15 +146,27 @@ class Knowledge:
     def all_for(self, name: Name, key: str) -> list[Meaning]:
         """Every definition of `key`, which `name` spells, with those made for a layer in general."""
         known = self.meanings.get(name.text, [])
-        if (name, len(known)) not in self._by_key:
-            exact = [meaning for meaning in known if self.key_of(meaning) == key]
-            # A function's tag is often dropped, or added later: h for h_θ(x).
-            tagged = [m for m in known if m.parameters and bool(m.name.subs) != bool(name.subs) and m not in exact]
-            plain = Name(name.text, (), name.labels)
-            tagged = [m for m in tagged if replace(m.name, subs=()) == plain and not any(self.usage.symbol(n).subs or any(isinstance(s, Num) for s in n.subs) for n in (name, m.name))]
-            instances = (self._instance(meaning, name) for meaning in known if meaning not in exact)
-            self._by_key[name, len(known)] = exact + tagged + [m for m in instances if m and self.key_of(m) == key]
-        return self._by_key[name, len(known)]
+        done, found = self._by_name.get(name, (0, []))
+        for meaning in known[done:]:
+            if self.key_of(meaning) == key or self._differs_by_tag(meaning, name):
+                found.append(meaning)
+            elif (instance := self._instance(meaning, name)) and self.key_of(instance) == key:
+                found.append(instance)
+        self._by_name[name] = len(known), found
+        return found
+
+    def _differs_by_tag(self, meaning: Meaning, name: Name) -> bool:
+        """A function's tag is often dropped, or added later: h for h_θ(x)."""
+        own = meaning.name
+        if (
+            not meaning.parameters
+            or bool(own.subs) == bool(name.subs)
+            or own.labels != name.labels
+            or name.primes
+        ):
+            return False
+        tagged = own if own.subs else name
+        return not self.usage.symbol(tagged).subs and not any(isinstance(sub, Num) for sub in tagged.subs)
 
     def key_of(self, meaning: Meaning) -> str:
         return self.usage.symbol(meaning.name).key
@@ -110,9 +174,16 @@ class Knowledge:
     def _instance(self, meaning: Meaning, use: Name) -> Meaning | None:
         """The definition of `z^{[l]}` as one of `z^{[l+1]}` or `z^{[2]}`."""
         own = meaning.name
-        for pattern, target in [*zip(own.labels, use.labels, strict=False), *zip(own.subs, use.subs, strict=False)]:
-            letter, by = (pattern.letter, pattern.by) if isinstance(pattern, Offset) else (letter_of(pattern), 0)
-            counts = letter in self.usage.steps or (pattern in own.labels and letter not in self.usage.samples)
+        for pattern, target in [
+            *zip(own.labels, use.labels, strict=False),
+            *zip(own.subs, use.subs, strict=False),
+        ]:
+            letter, by = (
+                (pattern.letter, pattern.by) if isinstance(pattern, Offset) else (letter_of(pattern), 0)
+            )
+            counts = letter in self.usage.steps or (
+                pattern in own.labels and letter not in self.usage.samples
+            )
             if letter.islower() and counts and script_text(pattern) != script_text(target):
                 value = _moved(target, -by)
                 in_reach = isinstance(value, Num) and 0 < value.value <= _LAYERS
@@ -120,25 +191,49 @@ class Knowledge:
                     if (meaning, value) not in self._instances:
                         name, body = (_at_step(part, letter, value) for part in (own, meaning.body))
                         assert isinstance(name, Name)
-                        self._instances[meaning, value] = replace(meaning, name=name, body=body)
+                        self._instances[meaning, value] = replace(
+                            meaning, name=name, body=body, is_instance=True
+                        )
                     return self._instances[meaning, value]
         return None
 
     def candidates(self, name: Name, key: str, now: Moment) -> tuple[list[Meaning], list[Meaning]]:
         """The definitions that a reader at `now` would turn to, best first, and those that are far-fetched."""
+        if name.text not in self.meanings:
+            return [], []
+        if now is not self._now:
+            self._now, self._ranked = now, {}
+        if (found := self._ranked.get((name, key))) is None:
+            found = self._ranked[name, key] = self._rank(name, key, now)
+        return found
+
+    def _rank(self, name: Name, key: str, now: Moment) -> tuple[list[Meaning], list[Meaning]]:
         fresh = self.declaration(key, now)
-        near, far = [], []
+        near: list[tuple[tuple[int, ...], Meaning]] = []
+        far: list[tuple[tuple[int, ...], Meaning]] = []
         for meaning in self.all_for(name, key):
             then = meaning.moment
             ahead = then.order > now.order
             close = then.section == now.section and then.formula - now.formula <= _NEAR
-            outdated = fresh and then.section < fresh.moment.section <= now.section and self._repeats(key, fresh)
+            outdated = (
+                fresh and then.section < fresh.moment.section <= now.section and self._repeats(key, fresh)
+            )
             if meaning.kind == "value" or outdated:
                 continue
-            rank = (-1 if meaning.kind == "where" else 1) if ahead else 0 if then.section == now.section else 2
-            # Of equal forms of one definition the first is the one that names its parts.
+            rank = (
+                (-1 if meaning.kind == "where" else 1) if ahead else 0 if then.section == now.section else 2
+            )
+            # Of equal definitions the shortest is the one that names its parts.
             origin = self._same.get(then.order, then.order)
-            order = (rank, then.order if ahead else -origin, then.order)
+            order = (
+                rank,
+                then.order if ahead else -origin,
+                meaning.is_instance,
+                meaning.is_opaque,
+                not meaning.stands_alone,
+                meaning.body.size * meaning.stands_alone,
+                then.order,
+            )
             (far if meaning.kind == "solution" or (ahead and not close) else near).append((order, meaning))
         near.sort(key=lambda pair: pair[0])
         far.sort(key=lambda pair: abs(pair[1].moment.order - now.order))
@@ -148,12 +243,20 @@ class Knowledge:
         return self.declarations[key][0].moment.section < declaration.moment.section
 
     def stated_value(self, name: Name, key: str, now: Moment) -> Meaning | None:
+        if name.text not in self.meanings:
+            return None
         values = [m for m in self.all_for(name, key) if m.kind == "value" and m.moment.order != now.order]
         before = [m for m in values if m.moment.order < now.order]
-        return before[-1] if before else next((m for m in values if m.moment.formula - now.formula <= _NEAR), None)
+        return (
+            before[-1]
+            if before
+            else next((m for m in values if m.moment.formula - now.formula <= _NEAR), None)
+        )
 
     def declaration(self, key: str, now: Moment) -> Declaration | None:
-        known = self.declarations.get(key, [])
+        known = self.declarations.get(key)
+        if not known:
+            return None
         here = [d for d in known if d.moment.section == now.section]
         before = [d for d in here or known if d.moment.order <= now.order]
         return before[-1] if before else here[0] if here else None

@@ -92,10 +92,14 @@ def subscripted(r: Reading, value: Value, subs: Sequence[Expr], scope: Scope) ->
 
 def is_index(r: Reading, syntax: Expr, scope: Scope) -> bool:
     letter = letter_of(syntax)
-    usage = r.knowledge.usage
+    usage = r.usage
     if not letter or syntax in scope.values:
         return False
-    return letter in scope.bound or letter in scope.free or (letter in usage.indices and letter not in usage.sizes)
+    return (
+        letter in scope.bound
+        or letter in scope.free
+        or (letter in usage.indices and letter not in usage.sizes)
+    )
 
 
 def kronecker(r: Reading, left: Expr, right: Expr, scope: Scope) -> Expr:
@@ -113,11 +117,18 @@ def condition(r: Reading, test: Compare | Logic, scope: Scope) -> Value:
         parts = [r.read(part, scope) for part in test.args]
         return entrywise(r, lambda *tests: Logic(test.op, tests), parts)
     sides = bare(test.left), bare(test.right)
-    if any(is_index(r, side, scope) for side in sides) and all(isinstance(side, Name | Num) for side in sides):
-        if test.op in ("==", "!=") and not any(letter_of(side) in r.knowledge.usage.sizes - {*scope.bound, *scope.free} - r.knowledge.usage.indices for side in sides):
-            equal = kronecker(r, *sides, scope)
-            return scalar(equal if test.op == "==" else Logic("not", (equal,)))
-        if all(is_index(r, side, scope) for side in sides):
-            return scalar(Compare(test.op, *kronecker(r, *sides, scope).children))
-    values = [scalar(as_number(r, position(r, s, scope))) if is_index(r, s, scope) else r.read(s, scope) for s in sides]
+    indices = [is_index(r, side, scope) for side in sides]
+    others = [side for side, counts in zip(sides, indices, strict=True) if not counts]
+    are_positions = all(
+        isinstance(side, Name | Num) and letter_of(side) not in r.usage.sizes for side in others
+    )
+    if any(indices) and are_positions and test.op in ("==", "!="):
+        equal = kronecker(r, *sides, scope)
+        return scalar(equal if test.op == "==" else Logic("not", (equal,)))
+    if all(indices):
+        return scalar(Compare(test.op, *kronecker(r, *sides, scope).children))
+    values = [
+        scalar(as_number(r, position(r, side, scope))) if counts else r.read(side, scope)
+        for side, counts in zip(sides, indices, strict=True)
+    ]
     return entrywise(r, lambda left, right: Compare(test.op, left, right), values)

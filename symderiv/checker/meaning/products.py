@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from symderiv.checker.meaning import builtins, derivatives, sums
 from symderiv.checker.meaning.algebra import multiply
-from symderiv.checker.meaning.reading import Reading, Scope
-from symderiv.checker.meaning.usage import names_in, rewrap, unwrap
+from symderiv.checker.meaning.queries import names_in, rewrap, unwrap
+from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Reading, Scope
 from symderiv.checker.meaning.values import Value, entrywise
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import (
@@ -21,12 +21,11 @@ from symderiv.checker.text.syntax import (
     Opaque,
     Power,
     Terms,
-    bare,
     bracketed,
     letter_of,
 )
 from symderiv.checker.text.vocabulary import built_in
-from symderiv.model.expr import ONE, Compare, Div, Expr, Logic
+from symderiv.model.expr import ONE, Compare, Div, Expr, Logic, Num
 
 Row = list[tuple[str, Expr]]
 
@@ -57,7 +56,11 @@ def factors(r: Reading, syntax: Factors, scope: Scope) -> Value:
 def _joined(row: Row) -> Expr:
     if not row:
         raise Unreadable("a function or an operator has nothing to apply to")
-    return Factors(tuple(item for _, item in row), ("", *(join for join, _ in row[1:]))) if len(row) > 1 else row[0][1]
+    return (
+        Factors(tuple(item for _, item in row), ("", *(join for join, _ in row[1:])))
+        if len(row) > 1
+        else row[0][1]
+    )
 
 
 def _function(item: Expr) -> Name | None:
@@ -78,63 +81,91 @@ def _with_calls(r: Reading, row: Row, scope: Scope) -> Row:
         bracket = unwrap(item)
         if before is None or not isinstance(bracket, Bracket) or bracket.opener not in ("(", "[", "\\{"):
             result.append((join, item))
-        elif isinstance(bracket.items[0], Compare | Logic) and (before == ONE or letter_of(before) in _INDICATORS):
+        elif isinstance(bracket.items[0], Compare | Logic) and (
+            before == ONE or letter_of(before) in _INDICATORS
+        ):
             result[-1] = result[-1][0], item
         elif call := _call(r, before, item, bracket, scope):
             result[-1] = result[-1][0], call
         elif not _restates_arguments(r, before, bracket):
+            if isinstance(before, Name) and _may_be_operator(r, before):
+                r.doubt(
+                    f"{before.text.removesuffix('_bb')} may be a function or an operator that is not defined",
+                    decisive=True,
+                )
             result.append((join, item))
     return result
 
 
+def _may_be_operator(r: Reading, name: Name) -> bool:
+    """Whether an undefined name that was read as a factor is hollow, or only ever stands before a bracket."""
+    usage = r.usage
+    if name.text in r.knowledge.meanings or usage.symbol(name).key in r.knowledge.declarations:
+        return False
+    is_letter = len(name.text) == 1 and not name.text.isupper()
+    return name.text.endswith("_bb") or (
+        not is_letter and usage.applied[name.text] >= usage.counts[name.text] > 0
+    )
+
+
 def _named_operator(r: Reading, item: Expr) -> Expr:
     """A bold D or H that is never defined, before a function: its derivative or its Hessian."""
-    if isinstance(item, Name) and item.bold and letter_of(item) in ("D", "H") and item.text not in r.knowledge.meanings:
-        by = [by for part in (r.subject.walk() if r.subject else ()) if isinstance(part, Differential) for by in part.by]
+    if (
+        isinstance(item, Name)
+        and item.bold
+        and letter_of(item) in ("D", "H")
+        and item.text not in r.knowledge.meanings
+    ):
+        by = [
+            by
+            for part in (r.subject.walk() if r.subject else ())
+            if isinstance(part, Differential)
+            for by in part.by
+        ]
         if r.prefer(("is an operator", item), False, 1.1):
             return Differential(tuple(by[:1])) if item.text == "D" else Differential((), order=2)
     return item
 
 
 def _call(r: Reading, before: Expr, item: Expr, bracket: Bracket, scope: Scope) -> Expr | None:
+    """`before` and the bracket in `item` as a call, with their scripts; None if they are a product."""
     name = before.base if isinstance(before, Power) else before
     if not isinstance(name, Name) or name in scope.values or letter_of(name) in scope.bound:
         return None
     call = Invoked(name, bracket.items)
+    is_inverse = isinstance(before, Power) and before.exponent == _MINUS_ONE
+    called = rewrap(item, call)
     if built_in(name.text):
-        if isinstance(before, Power) and before.exponent == _MINUS_ONE:
-            raise Unreadable(f"the inverse of {name.text} is not supported")
-        inside = item is not bracket and r.prefer(("script is inside", name, item), name.text == "det", 0.9)
-        called = Invoked(name, (item,)) if inside else rewrap(item, call)
-        return replace(before, base=called) if isinstance(before, Power) else called
-    usual = _is_usually_call(r, name, bracket)
-    if usual is None or (isinstance(before, Power) and before.exponent == _MINUS_ONE and not usual):
-        return None
-    if len(bracket.items) == 1 and not r.prefer(("is a call", call), usual and not _is_variance(r, before), 1.2):
-        return None
-    if isinstance(before, Power) and before.exponent == _MINUS_ONE:
+        if item is not bracket and r.prefer(("script is inside", name, item), name.text == "det", 0.9):
+            called = Invoked(name, (item,))
+    else:
+        usual = _is_usually_call(r, name, bracket)
+        if usual is None or (is_inverse and not usual):
+            return None
+        if len(bracket.items) == 1 and not r.prefer(
+            ("is a call", call), usual and not r.usage.is_square(before), 1.2
+        ):
+            return None
+    if is_inverse:
         raise Unreadable(f"the inverse of {name.text} is not supported")
-    return replace(before, base=rewrap(item, call)) if isinstance(before, Power) else rewrap(item, call)
-
-
-def _is_variance(r: Reading, before: Expr) -> bool:
-    return isinstance(before, Power) and derivatives.is_square(r, before)
+    return replace(before, base=called) if isinstance(before, Power) else called
 
 
 def _is_usually_call(r: Reading, name: Name, bracket: Bracket) -> bool | None:
     """None if it cannot be one."""
-    usage = r.knowledge.usage
+    usage, argument = r.usage, bracket.items[0]
     if len(bracket.items) > 1 or (name.primes and not name.bold):
         return True
-    (argument,) = bracket.items
-    near, _ = r.knowledge.candidates(name, usage.symbol(name).key, r.now)
-    if name in set(names_in(argument)) and not any(isinstance(part, Bracket) for part in argument.walk()):
+    if name in names_in(argument) and not any(isinstance(part, Bracket) for part in argument.walk()):
         return None  # as in g(1 - g)
+    near, _ = r.knowledge.candidates(name, usage.symbol(name).key, r.now)
+    if near and near[0].parameters is not None:
+        return True
+    if near and isinstance(argument, Name):  # a variable may be written with what it depends on: J(θ)
+        return name.text in usage.differentiated or any(
+            used.text == argument.text for used in names_in(near[0].body)
+        )
     if near:
-        if near[0].parameters is not None:
-            return True
-        if isinstance(argument, Name):
-            return any(other.text == argument.text for other in names_in(near[0].body)) or name.text in usage.differentiated
         return False if any(meaning.parameters for meaning in near) else None
     if name.text == "σ":
         return "σ" not in usage.squares or "σ" in usage.functions
@@ -142,10 +173,21 @@ def _is_usually_call(r: Reading, name: Name, bracket: Bracket) -> bool | None:
         return None
     if r.knowledge.declaration(usage.symbol(name).key, r.now) or (name.bold and not usage.is_function(name)):
         return False
-    is_plain = isinstance(argument, Name | Compare)
-    is_marked = any(call.function.primes for _, call in r.knowledge.calls.get(name.text, ()))
-    usual_name = name.text in "fghφψℓP" or (len(name.text) > 2 and "_" not in name.text) or name.text in r.knowledge.unspecified
-    return bracket.opener == "(" and (is_marked or (usual_name and (usage.is_function(name) or name.text not in usage.alone or name.text in "fgφ")) or (is_plain and not name.subs) or (usage.is_function(name) and name.text not in usage.arrays and name.text in usage.differentiated))
+    return bracket.opener == "(" and _looks_like_function(r, name, argument)
+
+
+def _looks_like_function(r: Reading, name: Name, argument: Expr) -> bool:
+    """For a name that the document never defines."""
+    usage, text = r.usage, name.text
+    if text in ("f", "g", "φ", *r.knowledge.unspecified) or (
+        isinstance(argument, Name | Compare) and not name.subs
+    ):
+        return True
+    if any(call.function.primes for _, call in r.knowledge.calls.get(text, ())):
+        return True
+    if text in ("h", "ψ", "ℓ", "P") or (len(text) > 2 and "_" not in text):
+        return usage.is_function(name) or text not in usage.alone
+    return usage.is_function(name) and text not in usage.arrays and text in usage.differentiated
 
 
 def _restates_arguments(r: Reading, before: Expr, bracket: Bracket) -> bool:
@@ -174,27 +216,47 @@ def _end_of_run(row: Row, n: int) -> int:
 
 def _factor(r: Reading, row: Row, n: int, syntax: Factors, scope: Scope) -> tuple[Value, int]:
     """The value of the factor that starts at `n`, and where it ends."""
-    item, question = row[n][1], ("reach", syntax, n)
-    if not _is_operator(item) and not (_function(item) and n + 1 < len(row)):
+    item, function = row[n][1], _function(row[n][1])
+    if n + 1 == len(row) or not (function or _is_operator(item)):
         return r.read(item, scope), n + 1
-    one, run = _end_of_factor(row, n + 1), _end_of_run(row, n + 1)
-    if isinstance(item, Opaque):
-        r.doubt(f"{item.text.partition('_')[0]} cannot be evaluated at a point", decisive=True)
-        return builtins.generic(r, f"#{item.text}", [r.read(_joined(row[n + 1 :]), scope)]), len(row)
+    ends, cost = _reaches(r, row, n)
+    end = r.choose(("reach", syntax, n), list(dict.fromkeys(ends)), cost)
+    operand = _joined(row[n + 1 : end])
     if isinstance(item, Big):
-        end = r.choose(question, list(dict.fromkeys([len(row), run, one])), 1.4)
-        return sums.ranged(r, item, _joined(row[n + 1 : end]), scope), end
+        return sums.ranged(r, item, operand, scope), end
     if isinstance(item, Differential):
-        operand = bare(row[n + 1][1]) if n + 1 < len(row) else None
-        is_closed = operand is not None and (isinstance(row[n + 1][1], Bracket) or not item.by or letter_of(operand) in r.knowledge.usage.differentiated or (isinstance(unwrap(operand), Invoked) and unwrap(operand) is not operand))
-        later = next((m for m in range(n + 2, len(row)) if isinstance(row[m][1], Differential)), len(row))
-        ends = [one, run, len(row)] if is_closed and (one == len(row) or row[one][0] or not isinstance(row[n + 1][1], Bracket)) else [max(later, one), run, one, len(row)]
-        end = r.choose(question, list(dict.fromkeys(ends)), 0.8)
-        return derivatives.differential(r, item, _joined(row[n + 1 : end]), scope), end
-    plain = next((m for m in range(one, run) if not isinstance(unwrap(row[m][1]), Name) or _function(row[m][1])), run)
-    usual = plain if not isinstance(unwrap(row[n + 1][1]), Name) or (len(row[n + 1 : plain]) > 1 and _function(item) and isinstance(row[n + 1][1], Name) and row[n + 1][1].text == "π") else one
-    end = r.choose(question, list(dict.fromkeys([usual if not isinstance(unwrap(row[n + 1][1]), Bracket) else one, plain, one, run, len(row)])), 0.9)
-    function = _function(item)
+        return derivatives.differential(r, item, operand, scope), end
+    if isinstance(item, Opaque):
+        r.doubt(f"{item.text.partition('_')[0]} cannot be evaluated at a point", yields_to=SLIPS_OF_THE_PEN)
+        return builtins.generic(r, f"#{item.text}", [r.read(operand, scope)]), end
     assert function
-    called = Invoked(function, (bracketed(_joined(row[n + 1 : end])),))
+    called = Invoked(function, (bracketed(operand),))
     return r.read(replace(item, base=called) if isinstance(item, Power) else called, scope), end
+
+
+def _reaches(r: Reading, row: Row, n: int) -> tuple[list[int], float]:
+    """Where the operand of the operator or function at `n` may end, the likeliest first, and a cost to vary it."""
+    item, first = row[n][1], row[n + 1][1]
+    one, run, rest = _end_of_factor(row, n + 1), _end_of_run(row, n + 1), len(row)
+    if isinstance(item, Opaque):
+        return [rest], 0
+    if isinstance(item, Big):
+        return [rest, run, one], 1.4
+    if isinstance(item, Differential):
+        if isinstance(first, Bracket):
+            is_closed = one == rest or bool(row[one][0])
+        else:
+            is_closed = not item.by or letter_of(first) in r.usage.differentiated
+        next_derivative = next((m for m in range(one, rest) if isinstance(row[m][1], Differential)), rest)
+        return [one, run, rest] if is_closed else [next_derivative, run, one, rest], 0.8
+    # log 2πσ takes all its symbols, and log p x only the first.
+    symbols = next(
+        (m for m in range(one, run) if not isinstance(unwrap(row[m][1]), Name) or _function(row[m][1])), run
+    )
+    return [
+        symbols if isinstance(first, Num) or letter_of(first) == "π" else one,
+        symbols,
+        one,
+        run,
+        rest,
+    ], 0.9

@@ -14,19 +14,40 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from symderiv.checker.meaning.dims import Dims
 from symderiv.checker.meaning.knowledge import Knowledge, Meaning, Moment
-from symderiv.checker.meaning.usage import Form
+from symderiv.checker.meaning.usage import Form, Usage
 from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.syntax import Name
 from symderiv.model.expr import Expr, Index, Ref, Shape
 from symderiv.model.structure import Definition
+from symderiv.notation.text import to_text
 
 if TYPE_CHECKING:
     from symderiv.checker.meaning.values import Value
 
-MAX_WORK = 40_000
-"""Nodes of syntax that one reading may interpret."""
+MAX_WORK = 60_000
+"""Nodes of syntax that one reading may interpret, counting all its fresh starts."""
+
+SLIPS_OF_THE_PEN = ("sign", "index", "transpose", "typo")
+"""Kinds of edit that no convention would explain. A `typo` is a symbol in place of one that stands beside it."""
+EDITS = (*SLIPS_OF_THE_PEN, "number", "symbol", "factor")
+
+# Questions that matter outside the code that asks them.
+COLUMNS = "vectors are columns"
+HELD_FIXED = "held fixed"
+IN_THE_PROSE = "condition in the prose"
+STATED_VALUES = "stated values"
 
 T = TypeVar("T")
 Choices = Mapping[Hashable, int]
+
+
+def plain(name: str) -> str:
+    """A variable's name without what only tells it from another."""
+    return name.partition("#")[0].replace("_cal", "").replace("_bb", "") or "c"
+
+
+def shown(name: str) -> str:
+    return to_text(Ref(plain(name)))
 
 
 class Restart(Exception):
@@ -39,7 +60,8 @@ class Doubt(NamedTuple):
     cause: str
     hint: str = ""
     decisive: bool = False
-    """If not, an edit that repairs the step outweighs it."""
+    yields_to: tuple[str, ...] = EDITS
+    """Unless it is decisive, the kinds of edit that outweigh it if they repair the step."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +113,8 @@ class Reading:
     """Whether what nearby formulas transpose is an array here too."""
     subject: Expr | None = None
     """The first side of the chain."""
+    gives_number: bool = False
+    """Whether a side names no variable."""
 
     asked: dict[Hashable, tuple[int, float]] = field(default_factory=dict)
     dims: Dims = field(default_factory=Dims)
@@ -118,6 +142,26 @@ class Reading:
     _numbers: count[int] = field(default_factory=count)
     _reach: dict[str, frozenset[str]] = field(default_factory=dict)
 
+    @property
+    def usage(self) -> Usage:
+        return self.knowledge.usage
+
+    @property
+    def vectors_are_rows(self) -> bool:
+        return bool(self.choices.get(COLUMNS))
+
+    @property
+    def varies_only_definitions(self) -> bool:
+        return all(isinstance(question, tuple) and question[0] == "definition" for question in self.choices)
+
+    def nearest(self, name: Name) -> Meaning | None:
+        """The definition of `name` that a reader would turn to first."""
+        near, _ = self.knowledge.candidates(name, self.usage.symbol(name).key, self.now)
+        return near[0] if near else None
+
+    def is_defined(self, name: Name) -> bool:
+        return self.nearest(name) is not None
+
     def read(self, syntax: Expr, scope: Scope) -> Value:
         self.spend()
         return self.interpret(self, syntax, scope)
@@ -142,8 +186,8 @@ class Reading:
             self.learnt[what] = value
             raise Restart
 
-    def doubt(self, cause: str, hint: str = "", decisive: bool = False) -> None:
-        self.doubts[Doubt(cause, hint, decisive)] = None
+    def doubt(self, cause: str, decisive: bool = False, yields_to: tuple[str, ...] = EDITS) -> None:
+        self.doubts[Doubt(cause, "", decisive, yields_to)] = None
 
     def convention(self, text: str) -> None:
         self.conventions[text] = None

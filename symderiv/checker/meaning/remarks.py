@@ -13,7 +13,14 @@ from symderiv.checker.text.syntax import Big, Factors, Name, Terms, Transposed, 
 from symderiv.checker.text.vocabulary import Vocabulary
 from symderiv.model.expr import ONE, ZERO, Compare, Expr, Logic, Num, num
 
-_VALUES = {"0,1": "binary", "1,0": "binary", "-1,1": "signs", "1,-1": "signs", "-1,+1": "signs", "+1,-1": "signs"}
+_VALUES = {
+    "0,1": "binary",
+    "1,0": "binary",
+    "-1,1": "signs",
+    "1,-1": "signs",
+    "-1,+1": "signs",
+    "+1,-1": "signs",
+}
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,15 @@ def one_more(last: Expr) -> Expr:
     return Terms((last, ONE), ("+", "+"))
 
 
-def shape_in_prose(chain: Chain, vocabulary: Vocabulary) -> tuple[Expr, ...] | None:
-    """The shape in "$X$ is an $n \\times m$ matrix", given the chain of the second formula."""
-    parts = split(chain.sides[0].tokens, "×")
-    if chain.relations or len(parts) != 2 or not re.fullmatch(r"\s*\$*,?\s*(is|be)( an?| the)?\s*\$*", chain.formula.prose):
+def shape_in_prose(chain: Chain, vocabulary: Vocabulary) -> Membership | None:
+    """What "$X$ is an $n \\times m$ matrix" says, given the chain of the second formula."""
+    if chain.relations or not re.fullmatch(r"[\s$`]*,?\s*(is|be)( an?| the)?[\s$`]*", chain.formula.prose):
         return None
     try:
-        return tuple(bare(parse(part, vocabulary)) for part in parts)
+        lengths = tuple(bare(parse(part, vocabulary)) for part in split(chain.sides[0].tokens, "×"))
     except Unreadable:
         return None
+    return Membership(lengths) if len(lengths) == 2 else None
 
 
 def facts_in(test: Expr) -> list[tuple[str, Name]]:
@@ -77,7 +84,9 @@ def facts_in(test: Expr) -> list[tuple[str, Name]]:
             return [("simplex", subject)] if isinstance(subject, Name) and len(rest) == 1 else []
         case Compare("==", left, right) if bare(left) != left:
             return facts_in(Compare("==", bare(left), right))
-        case Compare("==", Name() as name, Transposed(other)) | Compare("==", Transposed(other), Name() as name):
+        case Compare("==", Name() as name, Transposed(other)) | Compare(
+            "==", Transposed(other), Name() as name
+        ):
             return [("symmetric", name)] * (name == other)
         case Compare(">" | ">=", Name() as name, Num()) | Compare("<" | "<=", Num(), Name() as name):
             return [("positive", name)] * (ZERO in test.children)

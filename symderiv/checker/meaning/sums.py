@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from symderiv.checker.meaning.knowledge import Meaning
 from symderiv.checker.meaning.positions import as_number, axis_of, fit, position
-from symderiv.checker.meaning.reading import Reading, Scope
+from symderiv.checker.meaning.queries import names_in, script_letters, script_text
+from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Reading, Scope
 from symderiv.checker.meaning.remarks import one_more
-from symderiv.checker.meaning.usage import names_in, script_letters, script_text
 from symderiv.checker.meaning.values import Value, along, entrywise, scalar
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import (
@@ -35,9 +35,11 @@ def length_name(r: Reading, length: Expr) -> str:
     if isinstance(length, Bracket) and length.opener == "|":  # the size of a set
         length = length.items[0]
     if isinstance(length, Name):
-        return r.knowledge.usage.symbol(length).key
+        return r.usage.symbol(length).key
     if isinstance(length, Terms):
-        return "".join(sign + length_name(r, term) for sign, term in zip(length.signs, length.terms, strict=True))[1:]
+        return "".join(
+            sign + length_name(r, term) for sign, term in zip(length.signs, length.terms, strict=True)
+        )[1:]
     return script_text(length)
 
 
@@ -45,6 +47,8 @@ def ranged(r: Reading, over: Big, body: Expr, scope: Scope) -> Value:
     letters = over.letters or _unnamed_letters(r, over, body, scope)
     if not letters:
         return _over_entries(r, over, r.read(body, scope))
+    if steps := r.usage.steps.intersection(letters):
+        r.doubt(f"a sum over {min(steps)}, which also takes offsets, is not supported", decisive=True)
     indices = tuple(r.index(letter) for letter in letters)
     inner = scope.binding(dict(zip(letters, indices, strict=True)))
     tests = [test for index in indices for test in _limits(r, over, index, scope)]
@@ -76,7 +80,7 @@ def _with_members(r: Reading, indices: tuple[Index, ...], body: Expr, scope: Sco
             shape = (r.dims.new(),) * uses[0].bold
             member = r.weights(f"#{index.name}.{len(shape)}", (index.dim, *shape))
             values[uses[0]] = Value(shape, lambda *at, member=member, index=index: member((index, *at)))
-            r.doubt(f"the set that {index.name} runs over is not known", decisive=True)
+            r.doubt(f"the set that {index.name} runs over is not known", yields_to=SLIPS_OF_THE_PEN)
     return replace(scope, values=values)
 
 
@@ -85,7 +89,7 @@ def _weighted(r: Reading, over: Big, value: Value, indices: tuple[Index, ...], s
     assert over.members
     if over.name != "sum":
         raise Unreadable("a range over this set is not supported")
-    r.doubt("the set that a sum runs over is not known", decisive=True)
+    r.doubt("the set that a sum runs over is not known", yields_to=SLIPS_OF_THE_PEN)
     letters = [letter for letter in script_letters(over.members) if letter in scope.bound]
     at = (*indices, *(scope.bound[letter] for letter in letters))
     weight = r.weights(f"#{script_text(over.members)}.{len(at)}", tuple(axis_of(r, p) for p in at))(at)
@@ -94,8 +98,12 @@ def _weighted(r: Reading, over: Big, value: Value, indices: tuple[Index, ...], s
 
 def _unnamed_letters(r: Reading, over: Big, body: Expr, scope: Scope) -> tuple[str, ...]:
     """What a sum that names no index runs over."""
-    usage = r.knowledge.usage
-    used = [letter for letter in dict.fromkeys(script_letters(body)) if letter in usage.indices or letter in usage.samples]
+    usage = r.usage
+    used = [
+        letter
+        for letter in dict.fromkeys(script_letters(body))
+        if letter in usage.indices or letter in usage.samples
+    ]
     unbound = [letter for letter in used if letter not in scope.bound]
     inner = [letter for letter in unbound if letter not in scope.outside]
     options = [tuple(inner or unbound[:1]), *((letter,) for letter in unbound)]
@@ -149,7 +157,7 @@ def _limit(r: Reading, limit: Expr, index: Index, scope: Scope) -> Expr:
     for at in positions.values():
         fit(r, at, index.dim)
     if isinstance(limit, Num):
-        fit(r, num(min(limit.value, 20)), index.dim)
+        fit(r, num(min(int(limit.value), 20)), index.dim)
     value = r.read(limit, scope.binding(positions))
     if value.rank:
         raise Unreadable("a limit must be a number")
@@ -183,13 +191,23 @@ def _last_reached(r: Reading, item: Expr, terms: Terms, n: int, scope: Scope) ->
         operand = term.items[term.items.index(item) + 1]
         takes_all = not isinstance(operand, Bracket) or len(term.items) > term.items.index(item) + 2
         later = any(isinstance(part, Differential) for other in terms.terms[n + 1 :] for part in other.walk())
-        return len(terms.terms) - 1 if takes_all and not later and r.prefer(("reaches on", term), False) else None
+        return (
+            len(terms.terms) - 1
+            if takes_all and not later and r.prefer(("reaches on", term), False)
+            else None
+        )
     if isinstance(item, Opaque):
         return len(terms.terms) - 1
     if not isinstance(item, Big) or item.name != "sum":
         return None
-    letters = item.letters or [x for x in script_letters(term) if x in r.knowledge.usage.indices and x not in scope.outside]
-    using = [m for m in range(n + 1, len(terms.terms)) if not set(letters).isdisjoint(script_letters(terms.terms[m]))]
+    letters = item.letters or [
+        x for x in script_letters(term) if x in r.usage.indices and x not in scope.outside
+    ]
+    using = [
+        m
+        for m in range(n + 1, len(terms.terms))
+        if not set(letters).isdisjoint(script_letters(terms.terms[m]))
+    ]
     if not item.letters:
         using = [m for m in using if not any(isinstance(part, Big) for part in terms.terms[m].walk())]
     if not using:
@@ -208,7 +226,9 @@ def implied(side: Expr, kept: frozenset[str], indices: set[str]) -> Expr:
     uses = Counter(letter for item in side.items for letter in set(script_letters(item)))
     letters = tuple(sorted(x for x, n in uses.items() if n > 1 and x not in kept and x in indices))
     if not letters:
-        return side.map(lambda item: bracketed(implied(bare(item), kept, indices)) if bare(item) != item else item)
+        return side.map(
+            lambda item: bracketed(implied(bare(item), kept, indices)) if bare(item) != item else item
+        )
     start = int(isinstance(side.items[0], Differential) and side.items[0].top is None)
     inner = Factors(side.items[start:], ("", *side.joins[start + 1 :]))
     return product(*side.items[:start], Big("sum", letters), bracketed(inner))
@@ -218,9 +238,10 @@ def in_definition(r: Reading, meaning: Meaning, letters: list[str]) -> Expr:
     """The body of a definition, with the sums that it may imply."""
     if ("implied", meaning) not in r.learnt:
         has_sum = any(isinstance(part, Big) for part in meaning.body.walk())
-        summed = meaning.body if has_sum else implied(meaning.body, frozenset(letters), r.knowledge.usage.indices)
+        summed = meaning.body if has_sum else implied(meaning.body, frozenset(letters), r.usage.indices)
         r.learnt["implied", meaning] = summed
     summed = r.learnt["implied", meaning]
+    assert isinstance(summed, Expr)
     usual = r.knowledge.sums_implied or (bool(letters) and meaning.parameters is None)
     if summed != meaning.body and r.prefer(("implies a sum", meaning), usual, 1.2):
         r.convention("a repeated index is summed over")

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from collections.abc import Collection, Container, Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from symderiv.checker.meaning.queries import TWO, applications, names_in, script_text, unwrap
 from symderiv.checker.text.syntax import (
     Big,
     Bracket,
     Differential,
-    Factors,
-    Invoked,
     Name,
     Offset,
     Power,
-    Primed,
-    Run,
     Shorthand,
     Subscripted,
     Transposed,
@@ -27,9 +23,8 @@ from symderiv.checker.text.syntax import (
     letter_of,
 )
 from symderiv.checker.text.vocabulary import built_in
-from symderiv.model.expr import Compare, Expr, Num, Slice, num
+from symderiv.model.expr import Compare, Expr, Num, Slice
 
-TWO = num(2)
 _USUAL_INDICES = frozenset("ijk")
 _USUAL_FUNCTIONS = frozenset(["f", "g", "h", "σ", "φ", "ψ", "ς", "ℓ", "P", "Φ"])
 
@@ -61,77 +56,6 @@ def base_of(key: str) -> str:
     return key.partition("_")[0].rstrip("'")
 
 
-def script_text(script: Expr) -> str:
-    match script:
-        case Num(value):
-            return str(value)
-        case Offset(letter, by):
-            return f"{letter}{by:+}" if by else letter
-        case Word(text):
-            return text
-        case Name(text, subs, labels, primes):
-            return text + "'" * primes + "".join(map(script_text, subs + labels))
-    return "".join(map(script_text, script.children))
-
-
-def unwrap(item: Expr) -> Expr:
-    """What carries the scripts of `item`."""
-    while isinstance(item, Power | Transposed | Subscripted | Primed):
-        item = item.base
-    return item
-
-
-def rewrap(item: Expr, core: Expr) -> Expr:
-    """`item` with `core` in place of what carries its scripts."""
-    if isinstance(item, Power | Transposed | Subscripted | Primed):
-        return replace(item, base=rewrap(item.base, core))
-    return core
-
-
-def applications(expr: Expr) -> Iterator[Invoked]:
-    """Each name that a bracket follows, be it a call or a product."""
-    for part in expr.walk():
-        if isinstance(part, Invoked):
-            yield part
-        elif isinstance(part, Factors):
-            for (name, item), join in zip(pairwise(part.items), part.joins[1:], strict=True):
-                bracket = unwrap(item)
-                if isinstance(name, Name) and isinstance(bracket, Bracket) and bracket.opener in "([" and not join:
-                    yield Invoked(name, bracket.items)
-
-
-def script_letters(expr: Expr) -> list[str]:
-    """The letters in the scripts of `expr` that no sum within it binds, with repeats."""
-    if isinstance(expr, Name | Subscripted):
-        scripts = expr.subs + expr.labels if isinstance(expr, Name) else expr.subs
-        inner = [] if isinstance(expr, Name) else script_letters(expr.base)
-        return inner + [x for s in scripts for x in ([letter_of(s)] if letter_of(s) else script_letters(s))]
-    if isinstance(expr, Invoked):
-        return [letter for part in (expr.function, *expr.args) for letter in script_letters(part)]
-    found: list[str] = []
-    bound: set[str] = set()
-    for child in expr.children:
-        found += [letter for letter in script_letters(child) if letter not in bound]
-        if isinstance(child, Big) and isinstance(expr, Factors | Run):
-            bound.update(child.letters)
-    return found
-
-
-def names_in(expr: Expr) -> Iterator[Name]:
-    """The symbols in `expr`, without those that are only scripts or limits."""
-    if isinstance(expr, Name):
-        yield expr
-        for sub in expr.subs:
-            if isinstance(sub, Name) and not letter_of(sub):
-                yield sub
-    elif isinstance(expr, Invoked):
-        for part in (expr.function, *expr.args):
-            yield from names_in(part)
-    elif not isinstance(expr, Big):
-        for child in [expr.base] if isinstance(expr, Subscripted) else expr.children:
-            yield from names_in(child)
-
-
 @dataclass
 class Usage:
     indices: set[str] = field(default_factory=lambda: set(_USUAL_INDICES))
@@ -154,14 +78,29 @@ class Usage:
     forms: dict[str, set[Form]] = field(default_factory=lambda: defaultdict(set))
     counts: Counter[str] = field(default_factory=Counter)
     """How often each base occurs."""
-    _symbols: dict[Name, Symbol] = field(default_factory=dict)
+    applied: Counter[str] = field(default_factory=Counter)
+    """How often a bracket follows it."""
+    _whole: set[Name] = field(default_factory=set)
+    """Names whose subscripts are known not to be indices."""
+    _symbols: dict[Hashable, Symbol] = field(default_factory=dict)
 
-    def learn(self, sides: list[Expr], ranks: Iterable[tuple[Name, int]]) -> None:
+    def learn(self, sides: list[Expr], ranks: list[tuple[Name, int]]) -> None:
         """Take in all the document's sides, and the ranks that it declares."""
         for side in sides:
             self._note(side)
         names = {name: None for side in sides for name in names_in(side)}
+        for name in names:  # W_{xh} is the matrix from x to h
+            letters = [letter_of(sub) for sub in name.subs]
+            if (
+                name.text in "WUV"
+                and len(letters) == 2
+                and all(self.counts[x] and x not in "ijk" for x in letters)
+            ):
+                self._whole.update([name] * self.indices.isdisjoint(letters))
+        declared = {name for name, _ in ranks if name.subs}
         for name, rank in ranks:
+            has_sibling = any(other.text == name.text and other.subs != name.subs for other in declared)
+            self._whole.update([name] * (has_sibling or self.indices.isdisjoint(map(letter_of, name.subs))))
             self.arrays.update([name.text] * bool(rank))
             count = len(name.subs) + rank
             self.slots.update((name.text, count, n) for n in range(len(name.subs), count))
@@ -171,8 +110,15 @@ class Usage:
                     slot, letter = (name.text, len(name.subs), n), letter_of(sub)
                     if letter in self.indices and not self._spells_word(name):
                         self.slots.add(slot)
-                    elif letter and slot in self.slots and letter not in self.alone and letter.islower():
+                    elif (
+                        name not in self._whole
+                        and letter
+                        and slot in self.slots
+                        and letter not in self.alone
+                        and letter.islower()
+                    ):
                         self.indices.add(letter)
+        self._symbols.clear()
         for name in names:
             form = self.symbol(name).form
             self.forms[form.key].add(form)
@@ -205,36 +151,47 @@ class Usage:
             self.counts[name.text] += 1
             (self.arrays if name.bold or name.subs else self.alone).add(name.text)
         for call in applications(side):
-            if call.function.primes or _is_plain(call.args):
+            self.applied[call.function.text] += 1
+            if call.function.primes or (
+                _is_plain(call.args)
+                and (call.function.text in _USUAL_FUNCTIONS or not call.function.children)
+            ):
                 self.functions.add(call.function.text)
 
     def _spells_word(self, name: Name) -> bool:
         letters = [letter_of(sub) for sub in name.subs]
+        if name in self._whole and letters and all(letters):
+            return True
         return len(letters) > 2 and all(letters) and sum(letter not in self.indices for letter in letters) > 1
 
     def is_function(self, name: Name) -> bool:
         """Whether a bracket after `name` is more likely its argument than a factor."""
         return name.text in self.functions or bool(built_in(name.text)) or name.text == "σ"
 
+    def is_square(self, item: Expr) -> bool:
+        match item:
+            case Power(Name(text), exponent):
+                return exponent == TWO and text in self.squares
+        return False
+
     def could_be_function(self, name: Name) -> bool:
         return self.is_function(name) or name.text in _USUAL_FUNCTIONS or len(base_of(name.text)) > 1
 
-    def symbol(self, name: Name, bound: Container[str] = (), entries_from: int | None = None) -> Symbol:
+    def symbol(self, name: Name, bound: Collection[str] = (), entries_from: int | None = None) -> Symbol:
         """`name` parted into its key and its indices.
 
         The letters in `bound` are indices for certain, and so are numbers from `entries_from` up.
         """
-        if entries_from is not None or (bound and (name.subs or name.labels)):
-            return self._symbol(name, bound, entries_from)
-        if name not in self._symbols:
-            self._symbols[name] = self._symbol(name, (), None)
-        return self._symbols[name]
+        key = name, entries_from, tuple(bound) if name.children else ()
+        if (found := self._symbols.get(key)) is None:
+            found = self._symbols[key] = self._symbol(name, bound, entries_from)
+        return found
 
     def _symbol(self, name: Name, bound: Container[str], entries_from: int | None) -> Symbol:
         scripts = [sub for sub in name.subs if not isinstance(sub, Compare)]
         is_word = self._spells_word(name) and not any(letter_of(sub) in bound for sub in scripts)
         subs: list[Expr] = []
-        tags = ["".join(map(script_text, scripts))] * is_word
+        tags = ["_"[: len(scripts) < 3].join(map(script_text, scripts))] * is_word
         for n, sub in enumerate([] if is_word else scripts):
             letter = letter_of(sub)
             stem = letter.rstrip("'")
@@ -261,7 +218,9 @@ class Usage:
                 labels.append(Name(label.letter) if isinstance(label, Offset) and not label.by else label)
             else:
                 marks.append(script_text(label))
-        key = "_".join([name.text, *tags, *["prime"] * name.primes]) + (f"__{','.join(marks)}" if marks else "")
+        key = "_".join([name.text, *tags, *["prime"] * name.primes]) + (
+            f"__{','.join(marks)}" if marks else ""
+        )
         return Symbol(key, tuple(labels), tuple(subs))
 
 

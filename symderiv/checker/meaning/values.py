@@ -61,7 +61,7 @@ def is_coefficient(form: Form) -> bool:
 def array_rank(r: Reading, form: Form, beside: int = 0) -> int:
     """The rank of a symbol that has turned out to be an array, perhaps by standing `beside` one of that rank."""
     stem = form.key.partition("__")[0]
-    counts = [n - form.subs for text, n, _ in r.knowledge.usage.slots if text == stem and n > form.subs]
+    counts = [n - form.subs for text, n, _ in r.usage.slots if text == stem and n > form.subs]
     if beside == 1:
         return 1
     if counts:
@@ -92,7 +92,9 @@ def is_square_jacobian(value: Value) -> bool:
     return bool(value.jacobian and value.rank and value.rank == 2 * value.jacobian.split)
 
 
-def entrywise(r: Reading, combine: Callable[..., Expr], values: Sequence[Value], alike: bool = False) -> Value:
+def entrywise(
+    r: Reading, combine: Callable[..., Expr], values: Sequence[Value], alike: bool = False
+) -> Value:
     """`combine` of the entries, with broadcasting. `alike` says that the operands should have one shape."""
     rank = max(value.rank for value in values)
     if not rank:
@@ -104,12 +106,19 @@ def entrywise(r: Reading, combine: Callable[..., Expr], values: Sequence[Value],
     widest = next(value for value in values if value.rank == rank)
     for value in values if alike else ():
         if not value.rank:
-            promote(r, value, rank)
+            promote(
+                r,
+                value,
+                rank,
+                among=lambda form: not form.subs or r.prefer(("is a vector", form), False, 1.3),
+            )
     axes = [_axes(r, value, widest, n) for n, value in enumerate(values)]
 
     def at(*positions: Expr) -> Expr:
         r.spend()
-        return combine(*[v.at(*[positions[axis] for axis in own]) for v, own in zip(values, axes, strict=True)])
+        return combine(
+            *[v.at(*[positions[axis] for axis in own]) for v, own in zip(values, axes, strict=True)]
+        )
 
     rows = {value.row for value in values if value.rank == 1} - {None}
     return Value(widest.shape, at, rows.pop() if len(rows) == 1 and rank == 1 else None)
@@ -135,7 +144,11 @@ def _axes(r: Reading, value: Value, widest: Value, n: int) -> tuple[int, ...]:
 def transposed(value: Value) -> Value:
     if value.rank == 1:
         return Value(value.shape, value.at, value.row if value.row is None else not value.row)
-    return Value(value.shape[::-1], lambda *at: value.at(*at[::-1])) if value.rank else replace(value, jacobian=None)
+    return (
+        Value(value.shape[::-1], lambda *at: value.at(*at[::-1]))
+        if value.rank
+        else replace(value, jacobian=None)
+    )
 
 
 def along(r: Reading, name: str, value: Value, axes: Sequence[int], reduces: bool = True) -> Value:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symderiv.checker.meaning import sums
-from symderiv.checker.meaning.dims import LARGEST_DECLARED, Mismatch
-from symderiv.checker.meaning.knowledge import Declaration, Meaning
+from symderiv.checker.meaning import inputs, sums
+from symderiv.checker.meaning.dims import Mismatch
+from symderiv.checker.meaning.knowledge import Meaning
 from symderiv.checker.meaning.positions import as_number, fit, position, subscripted
-from symderiv.checker.meaning.reading import MAX_WORK, Reading, Scope, Variable
-from symderiv.checker.meaning.usage import Form, Symbol, names_in
-from symderiv.checker.meaning.values import Value, array_rank, promote, scalar
+from symderiv.checker.meaning.queries import names_in
+from symderiv.checker.meaning.reading import MAX_WORK, STATED_VALUES, Reading, Scope, Variable
+from symderiv.checker.meaning.usage import Form, Symbol
+from symderiv.checker.meaning.values import Value, promote, scalar
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import Name, letter_of
-from symderiv.model.expr import ONE, ZERO, Expr, Index, Num, Ref, Shape, Slice
+from symderiv.model.expr import ZERO, Expr, Index, Num, Ref, Slice
 from symderiv.model.indices import dims
 from symderiv.model.structure import Definition
 
@@ -25,15 +26,23 @@ def variable(r: Reading, name: Name, scope: Scope) -> Value:
     symbol = _with_entries(r, name, scope)
     for is_label, index in scope.lift:
         if _varies(r, name, symbol, is_label, set()):
-            symbol = symbol._replace(labels=(index, *symbol.labels)) if is_label else symbol._replace(subs=(index, *symbol.subs))
+            symbol = (
+                symbol._replace(labels=(index, *symbol.labels))
+                if is_label
+                else symbol._replace(subs=(index, *symbol.subs))
+            )
     if other := r.learnt.get(("case", symbol.form)):
         return _other_case(r, name, symbol, other, scope)
     meaning = meaning_of(r, name, symbol)
     found = defined(r, meaning, symbol.form) if meaning else None
-    if found and meaning and len(found.shape) > symbol.form.indices == 0 < len(own := _own_letters(r, meaning)):
+    if (
+        found
+        and meaning
+        and len(found.shape) > symbol.form.indices == 0 < len(own := _own_letters(r, meaning))
+    ):
         if r.prefer(("dropped index", symbol.key), False, 1.4):
             symbol = symbol._replace(subs=tuple(map(Name, own)))
-    found = r.forms[symbol.form] = found or _input(r, name, symbol.form)
+    found = r.forms[symbol.form] = found or inputs.undefined(r, name, symbol.form)
     return use(r, found, symbol.labels + symbol.subs, scope)
 
 
@@ -53,10 +62,14 @@ def use(r: Reading, found: Variable, subs: tuple[Expr, ...], scope: Scope) -> Va
 
 def _with_entries(r: Reading, name: Name, scope: Scope) -> Symbol:
     """The symbol, with the 1 of `w_1` as a position if `w` is an array and `w_1` nothing else."""
-    usage, knowledge = r.knowledge.usage, r.knowledge
+    usage, knowledge = r.usage, r.knowledge
     symbol = usage.symbol(name, scope.bound)
     numbers = [sub.value for sub in name.subs if isinstance(sub, Num)]
-    if not numbers or knowledge.declaration(symbol.key, r.now) or any(knowledge.candidates(name, symbol.key, r.now)[0]):
+    if (
+        not numbers
+        or knowledge.declaration(symbol.key, r.now)
+        or any(knowledge.candidates(name, symbol.key, r.now)[0])
+    ):
         return symbol
     if 0 in numbers and r.first and r.prefer("counts from zero", False, 1.2):
         r.learn("from zero")
@@ -64,36 +77,45 @@ def _with_entries(r: Reading, name: Name, scope: Scope) -> Symbol:
     if entry.key == symbol.key:
         return symbol
     r.numbered.add((symbol.key, entry.key))
-    is_defined = any(m.parameters is None for m in knowledge.candidates(Name(name.text, (), name.labels), entry.key, r.now)[0])
+    is_defined = any(
+        m.parameters is None
+        for m in knowledge.candidates(Name(name.text, (), name.labels), entry.key, r.now)[0]
+    )
     declared = knowledge.declaration(entry.key, r.now)
     usual = is_defined or bool(declared and declared.shape) or bool(r.learnt.get(("entries", entry.key)))
     return entry if usual and r.prefer(("are entries", entry.key), cost=1.2) else symbol
 
 
 def _other_case(r: Reading, name: Name, symbol: Symbol, key: str, scope: Scope) -> Value:
-    """`x_{ij}` or `x_i` as a part of `X`, or `X` as the whole of them."""
-    other = Name(name.text.swapcase()[0] + name.text[1:], labels=name.labels if not symbol.labels else ())
-    whole = (r.forms.get(Form(key)) and use(r, r.forms[Form(key)], (), scope)) or variable(r, other, replace(scope, lift=()))
+    """`x_{ij}` or `x_i` as a part of `X`."""
+    capital = Name(name.text[0].upper() + name.text[1:], labels=() if symbol.labels else name.labels)
+    whole = variable(r, capital, replace(scope, lift=()))
     subs = symbol.labels + symbol.subs
-    if whole.rank == 2 and subs and not r.prefer(("rows are samples", key), len(subs) == 2 or key[0] not in "WΘ"):
+    if whole.rank == 2 and not r.prefer(("rows are samples", key), len(subs) == 2 or key[0] not in "WΘ"):
         subs = (Slice(), *subs) if len(subs) == 1 else subs[::-1]
-    part = subscripted(r, whole, subs, scope)
-    return replace(part, row=False)
+    return replace(subscripted(r, whole, subs, scope), row=False)
 
 
 def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
     """The definition that this reading takes for a symbol that is not called."""
     knowledge, form = r.knowledge, symbol.form
-    if form.key not in r.knowledge.usage.forms and name.text not in knowledge.meanings:
+    if form.key not in r.usage.forms and name.text not in knowledge.meanings:
         return None
 
     def usable(meaning: Meaning) -> bool:
         own = knowledge.usage.symbol(meaning.name)
         plain = all(map(letter_of, own.labels + own.subs))
         is_open = any(other.moment == meaning.moment and other.name == meaning.name for other, _ in r.open)
-        return plain and (meaning.parameters is None or own.form[1:] == form[1:]) and not (is_open and own.form != form)
+        return (
+            plain
+            and (meaning.parameters is None or own.form[1:] == form[1:])
+            and not (is_open and own.form != form)
+        )
 
-    near, far = ([m for m in ms if usable(m) and m.moment.order not in r.excluded] for ms in knowledge.candidates(name, form.key, r.now))
+    near, far = (
+        [m for m in ms if usable(m) and m.moment.order not in r.excluded]
+        for ms in knowledge.candidates(name, form.key, r.now)
+    )
     if any(other == form for _, other in r.open):
         if not near or r.learnt.get(("unusable", r.open[-1][1])):
             return None
@@ -101,11 +123,17 @@ def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
     if r.learnt.get(("unusable", form)):
         near = far = []
     stated = knowledge.stated_value(name, form.key, r.now)
-    if stated and stated.parameters is None and stated.moment.order not in r.excluded and r.prefer("stated values", False, 0.9):
+    if stated and _is_meant(r, stated) and r.prefer(STATED_VALUES, False, 0.9):
         if not near or r.prefer(("stated value", form), False, 2):
             r.convention(f"at {stated.source}")
             return stated
-    return pick(r, form, near, far)
+    return pick(r, form.key, near, far)
+
+
+def _is_meant(r: Reading, value: Meaning) -> bool:
+    """Whether a step may use a stated value: it gives a number, or the value is stated beside it or for a bias."""
+    is_beside = 0 <= r.now.formula - value.moment.formula <= 1 or ZERO in value.name.subs
+    return value.parameters is None and value.moment.order not in r.excluded and (r.gives_number or is_beside)
 
 
 def pick(r: Reading, question: object, near: list[Meaning], far: list[Meaning]) -> Meaning | None:
@@ -115,25 +143,31 @@ def pick(r: Reading, question: object, near: list[Meaning], far: list[Meaning]) 
             near = [meaning for meaning in near if meaning.moment.section == r.now.section]
     distinct = list({meaning.body: meaning for meaning in reversed(near)}.values())
     distinct.sort(key=near.index)
-    options = [*distinct[:5], None, *far] if near else [None, *far]
+    options = [*distinct[:5], None] if near else [None, *far]
     chosen = r.choose(("definition", question), options, 1.5)
     if any(not r.knowledge.agree(other, near[0]) and other.name == near[0].name for other in distinct[1:]):
         r.doubt(f"{near[0].name.text} has more than one definition, and another may be meant")
     if chosen and near and not r.knowledge.agree(chosen, near[0]):
-        same_form = len(chosen.name.subs) == len(near[0].name.subs) and chosen.name.labels == near[0].name.labels
-        if same_form and (chosen.moment.order < near[0].moment.order < r.now.order or near[0].kind == "where"):
+        same_form = (
+            len(chosen.name.subs) == len(near[0].name.subs) and chosen.name.labels == near[0].name.labels
+        )
+        if (
+            same_form
+            and chosen.moment.order < near[0].moment.order
+            and (near[0].moment.order < r.now.order or near[0].kind == "where")
+        ):
             r.provisos[f"the earlier definition {chosen.source} (line {chosen.place.line})"] = None
     return chosen
 
 
 def _own_letters(r: Reading, meaning: Meaning) -> list[str]:
-    own = r.knowledge.usage.symbol(meaning.name)
+    own = r.usage.symbol(meaning.name)
     return [letter_of(script) for script in own.labels + own.subs + meaning.entry]
 
 
 def defined(r: Reading, meaning: Meaning, form: Form) -> Variable | None:
     """The variable of a definition, applied to one sample if `form` has more indices than it can take."""
-    own = r.knowledge.usage.symbol(meaning.name)
+    own = r.usage.symbol(meaning.name)
     symbol = Symbol(form.key, own.labels, own.subs)
     if form.labels > len(own.labels) and _varies(r, meaning.name, symbol, True, set()):
         return _instance(r, meaning, form, (True,))
@@ -150,12 +184,16 @@ def defined(r: Reading, meaning: Meaning, form: Form) -> Variable | None:
 
 def _varies(r: Reading, name: Name, symbol: Symbol, is_label: bool, seen: set[str]) -> bool:
     """Whether the document gives this symbol, or one that it is defined by, one more index."""
-    usage, form = r.knowledge.usage, symbol.form
-    near = [m for m in r.knowledge.candidates(name, form.key, r.now)[0] if m.parameters is None or name == m.name]
+    usage, form = r.usage, symbol.form
+    near = [
+        m for m in r.knowledge.candidates(name, form.key, r.now)[0] if m.parameters is None or name == m.name
+    ]
     if near and form.key not in seen and len(seen) < MAX_DEPTH:
         seen.add(form.key)
         if len(_own_letters(r, near[0])) <= form.indices:
-            return any(_varies(r, other, usage.symbol(other), is_label, seen) for other in names_in(near[0].body))
+            return any(
+                _varies(r, other, usage.symbol(other), is_label, seen) for other in names_in(near[0].body)
+            )
     forms = usage.forms.get(form.key, ())
     if is_label:
         return any(other.labels > form.labels for other in forms)
@@ -177,13 +215,18 @@ def _instance(r: Reading, meaning: Meaning, form: Form, lifts: tuple[bool, ...])
     r.open.append((meaning, form))
     try:
         body = r.read(sums.in_definition(r, meaning, letters), scope)
-    except Mismatch:  # the step is not to blame: a shape was declared for something else, or the definition was
-        r.learn("undeclared")
-        r.learn(("unusable", form))
+    except (
+        Mismatch
+    ):  # the step is not to blame: a shape was declared for something else, or the definition was
+        if r.varies_only_definitions:
+            r.learn("undeclared")
+            r.learn(("unusable", form))
         raise
     except Unreadable as problem:
         if r.work <= MAX_WORK and len(r.open) <= MAX_DEPTH:
-            r.learnt["unread"] = f"the definition on line {meaning.place.line} cannot be used: {problem.cause}"
+            r.learnt["unread"] = (
+                f"the definition on line {meaning.place.line} cannot be used: {problem.cause}"
+            )
             r.learn(("unusable", form))
         raise
     r.open.pop()
@@ -193,7 +236,9 @@ def _instance(r: Reading, meaning: Meaning, form: Form, lifts: tuple[bool, ...])
     given = (*(index for _, index in lift), *left.values())
     found = r.memo[meaning, lifts] = name_value(r, form.key, body, given, scope)
     r.meanings.setdefault(found.name if found.key == form.key else form.key, meaning)
-    if declared and declared.form.indices + len(axes := _declared_shape(r, declared)) == len(found.shape):
+    if declared and declared.form.indices + len(axes := inputs.declared_shape(r, declared)) == len(
+        found.shape
+    ):
         for one, other in zip(found.shape[declared.form.indices :], axes, strict=True):
             if r.dims.can_unify(one, other):
                 r.dims.unify(one, other)
@@ -218,58 +263,3 @@ def name_value(r: Reading, key: str, body: Value, given: tuple[Index, ...], scop
     found = Variable(name, key, dims(indices), outer, body.row, body.loose)
     r.variables.setdefault((key, len(indices)), found)
     return found
-
-
-def _input(r: Reading, name: Name, form: Form) -> Variable:
-    declared = None if r.learnt.get("undeclared") else r.knowledge.declaration(form.key, r.now)
-    if declared and declared.moment.section != r.now.section:
-        r.memo["declared elsewhere"] = True
-        if not r.prefer("shapes declared elsewhere", cost=1.4) or not r.prefer(("as declared", form.key), cost=2.5):
-            declared = None
-    shape = _declared_shape(r, declared) if declared else ()
-    if declared and declared.form.indices <= form.indices <= declared.form.indices + len(shape):
-        r.has_shapes |= bool(shape)
-        rank, loose = declared.form.indices + len(shape), False
-    else:
-        if declared and form.indices > len(shape) and not (form.subs and name.bold) and not form.labels:
-            declared = None if not name.bold else declared
-        rank = form.indices + _rank(r, name, form, len(shape) if declared and form.indices > declared.form.indices else 0)
-        loose = rank == form.indices
-    known = r.variables.get((form.key, rank))
-    if known is None or known.name not in r.inputs:
-        tail = shape if declared and len(shape) <= rank else ()
-        axes = (*(r.dims.new() for _ in range(rank - len(tail))), *tail)
-        is_row = len(declared.shape) == 2 and declared.shape[0] == ONE if declared and len(declared.shape) == 2 else bool(r.choices.get("vectors are columns"))
-        known = Variable(r.unused(form.key), form.key, axes, row=is_row)
-        r.inputs[known.name] = known
-        r.variables.setdefault((form.key, rank), known)
-        if declared and declared.labels:
-            r.labels[known.name] = dimension(r, declared.labels)
-    return replace(known, loose=(form,) * loose)
-
-
-def _rank(r: Reading, name: Name, form: Form, declared: int) -> int:
-    """How many axes an input has beyond those that its indices take."""
-    if declared and form.labels and not form.subs:
-        return declared
-    rank: int = r.learnt.get(("rank", form), 0)
-    is_entry = form.subs > 1 or (form.subs and form.labels)
-    hinted = r.hinted and form in r.knowledge.hints[r.now.section]
-    if not rank and ((name.bold and not is_entry) or hinted):
-        r.has_shapes = True
-        if r.prefer(("is array", form), cost=1.3 if form.subs else 2):
-            rank = r.learnt["rank", form] = array_rank(r, form)
-            if form in r.forms:
-                r.learn(("bold", form))
-    return rank
-
-
-def _declared_shape(r: Reading, declared: Declaration) -> Shape:
-    lengths = [length for length in declared.shape if length != ONE or len(declared.shape) > 2]
-    return tuple(dimension(r, length) for length in lengths)
-
-
-def dimension(r: Reading, length: Expr) -> Expr:
-    if isinstance(length, Num) and length != ZERO and length.value <= LARGEST_DECLARED:
-        return r.dims.new(int(length.value))
-    return r.dims.named(sums.length_name(r, length), declared=isinstance(length, Name))

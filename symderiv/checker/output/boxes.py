@@ -25,7 +25,10 @@ from symderiv.notation.boxes import (
 
 _LONGEST = 1_500
 _SHOWN = {"-": "−", "'": "′", "\\{": "{", "\\}": "}", "*": "∗", "\\setminus": "∖", "\\over": "/"}
-_FONTS = {"bb": {"1": "𝟙", "R": "ℝ", "E": "𝔼", "I": "𝕀"}, "cal": {"L": "ℒ", "N": "𝒩", "D": "𝒟", "V": "𝒱", "J": "𝒥"}}
+_FONTS = {
+    "bb": {"1": "𝟙", "R": "ℝ", "E": "𝔼", "I": "𝕀"},
+    "cal": {"L": "ℒ", "N": "𝒩", "D": "𝒟", "V": "𝒱", "J": "𝒥"},
+}
 
 
 def typeset(tokens: Tokens, depth: int = 0) -> Box:
@@ -53,7 +56,9 @@ def typeset(tokens: Tokens, depth: int = 0) -> Box:
             boxes.append(_enclosed(token, tokens[n:end], tokens[end], depth + 1))
             n = end + 1
         elif not token.is_("&", "\\\\"):
-            leads = not boxes or (isinstance(boxes[-1], Glyph) and boxes[-1].role in (Role.OPERATOR, Role.RELATION))
+            leads = not boxes or (
+                isinstance(boxes[-1], Glyph) and boxes[-1].role in (Role.OPERATOR, Role.RELATION)
+            )
             boxes.append(_glyph(token, leads))
     return Row(tuple(boxes)) if len(boxes) != 1 else boxes[0]
 
@@ -70,10 +75,19 @@ def _scripted(base: Box, mark: str, script: Box) -> Box:
 
 def _enclosed(opener: Token, inside: Tokens, closer: Token, depth: int) -> Box:
     if opener.kind == "begin":
-        cells = [tuple(typeset(cell, depth) for cell in split(line, "&")) for line in split(inside, "\\\\") if line]
-        return Grid("cases" if "cases" in opener.text else "matrix" if "matrix" in opener.text else "lines", tuple(cells))
+        cells = [
+            tuple(typeset(cell, depth) for cell in split(line, "&")) for line in split(inside, "\\\\") if line
+        ]
+        return Grid(
+            "cases" if "cases" in opener.text else "matrix" if "matrix" in opener.text else "lines",
+            tuple(cells),
+        )
     body = typeset(inside, depth)
-    return body if opener.is_("{") else Fence(_SHOWN.get(opener.text, opener.text), body, _SHOWN.get(closer.text, closer.text))
+    return (
+        body
+        if opener.is_("{")
+        else Fence(_SHOWN.get(opener.text, opener.text), body, _SHOWN.get(closer.text, closer.text))
+    )
 
 
 def _glyph(token: Token, leads: bool) -> Box:
@@ -83,7 +97,13 @@ def _glyph(token: Token, leads: bool) -> Box:
         return Glyph(token.text, Role.NUMBER) if token.kind == "number" else prose(f" {token.text} ")
     if token.is_("\\quad"):
         return QUAD
-    role = Role.RELATION if token.is_(*RELATIONS) else Role.OPERATOR if token.is_(*OPERATORS) and not leads else Role.SIGN
+    role = (
+        Role.RELATION
+        if token.is_(*RELATIONS)
+        else Role.OPERATOR
+        if token.is_(*OPERATORS) and not leads
+        else Role.SIGN
+    )
     return Glyph(_SHOWN.get(token.text, token.text), Role.COMMA if token.is_(",", ";") else role)
 
 

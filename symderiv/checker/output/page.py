@@ -24,7 +24,9 @@ def _render(template: str, report: Report) -> str:
     files = [(path, list(lines)) for path, lines in groupby(report.lines, _path)]
     numbers = {id(step): n for n, step in enumerate(report.steps, 1)}
     layout = environment().get_template(template)
-    return layout.render(report=report, files=files, math=_math, plain=plain, number=lambda step: numbers[id(step)])
+    return layout.render(
+        report=report, files=files, math=_math, plain=plain, number=lambda step: numbers[id(step)]
+    )
 
 
 def page(report: Report) -> str:

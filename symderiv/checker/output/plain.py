@@ -27,7 +27,9 @@ def location(step: Step) -> str:
 
 def comment(step: Step) -> str:
     """The comment that would decide an undecided step, as its file would spell it."""
-    return step.comment and _COMMENTS.get(PurePath(step.path).suffix, "<!-- symderiv: {} -->").format(step.comment)
+    return step.comment and _COMMENTS.get(PurePath(step.path).suffix, "<!-- symderiv: {} -->").format(
+        step.comment
+    )
 
 
 def details(step: Step) -> Iterator[tuple[str, str]]:
@@ -70,7 +72,9 @@ def text(report: Report, verbose: bool = False, colour: bool = False) -> str:
         verdict = f"\033[1;{_COLOURS[step.verdict]}m{step.verdict}\033[0m" if colour else step.verdict
         lines.append(f"{location(step)}: {verdict}: {printable(step.message)}")
         if step.verdict == "wrong" or step.pointer:
-            lines.append((step.pointer or Place(step.path, step.line, step.column, step.source_line)).excerpt())
+            lines.append(
+                (step.pointer or Place(step.path, step.line, step.column, step.source_line)).excerpt()
+            )
         lines += [f"    {label + ':':9}{printable(content)}" for label, content in details(step)]
         lines += [""] * (step.verdict == "wrong")
     held = [step for step in report.steps if step.verdict == "holds" and not verbose]
@@ -93,15 +97,21 @@ def as_json(report: Report) -> str:
     return json.dumps({"steps": steps, "summary": totals}, indent=2, ensure_ascii=False) + "\n"
 
 
-def annotations(report: Report) -> str:
+def for_github(report: Report) -> str:
     """Workflow commands. GitHub knows no cells, so a notebook's findings name theirs in the message."""
     lines = []
     for step in report.steps:
         if step.verdict in _LEVELS:
-            where = f"file={_escaped(step.path, ':,')}" + f",line={step.line},col={step.column}" * (not step.cell)
+            where = f"file={_escaped(step.path, ':,')}" + f",line={step.line},col={step.column}" * (
+                not step.cell
+            )
             message = f"cell {step.cell}, line {step.line}: " * bool(step.cell) + printable(step.message)
-            message = "\n".join([message, *(f"{label}: {printable(content)}" for label, content in details(step))])
-            lines.append(f"::{_LEVELS[step.verdict]} {where},title=symderiv%3A {step.verdict}::{_escaped(message)}")
+            message = "\n".join(
+                [message, *(f"{label}: {printable(content)}" for label, content in details(step))]
+            )
+            lines.append(
+                f"::{_LEVELS[step.verdict]} {where},title=symderiv%3A {step.verdict}::{_escaped(message)}"
+            )
     return "\n".join([*lines, summary(report), ""])
 
 

@@ -15,7 +15,9 @@ OPERATORS = ("+", "-", "·", "×", "*", "/", "⊙", "⊗")
 OPENERS = {"(": ")", "[": "]", "\\{": "\\}", "{": "}", "⟨": "⟩"}
 CLOSERS = tuple(OPENERS.values())
 
-_CONDITION = re.compile(r"\b(if|for|when|whenever|case|given|assuming|at)\b[\s:,]*(all|each|every)?\s*$|[若当]", re.I)
+_CONDITION = re.compile(
+    r"\b(if|for|when|whenever|case|given|assuming|at)\b[\s:,]*(all|each|every)?\s*$|[若当]", re.I
+)
 _REASON = re.compile(r"\b(since|because|using|by|as|from|uses?)\b", re.IGNORECASE)
 
 Tokens = list[Token]
@@ -89,6 +91,17 @@ def split(tokens: Tokens, *signs: str) -> list[Tokens]:
     return [tokens[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(tokens)], strict=True)]
 
 
+def unbraced(tokens: Tokens) -> Tokens:
+    """Without the braces around all of it, or around a leading ∂ and what follows it."""
+    for _ in range(3):
+        end = partners(tokens).get(0) if tokens and tokens[0].is_("{") else None
+        if end and (
+            end == len(tokens) - 1 or (tokens[1].text in ("∂", "d") and not tokens[end + 1].is_("_"))
+        ):
+            tokens = tokens[1:end] + tokens[end + 1 :]
+    return tokens
+
+
 def has_relation(tokens: Tokens) -> bool:
     return any(tokens[n].is_(*RELATIONS) for n in outermost(tokens))
 
@@ -106,7 +119,9 @@ def _unwrapped(tokens: Tokens) -> Tokens:
         following = tokens[n + 1] if n + 1 < len(tokens) else token
         if n in dropped:
             kept += [token._replace(kind="sign", text="\\\\")] * dropped[n]
-        elif token.kind == "end" or (token.is_("\\{") and at_start and following.kind == "begin" and end is None):
+        elif token.kind == "end" or (
+            token.is_("\\{") and at_start and following.kind == "begin" and end is None
+        ):
             pass
         elif token.kind == "begin" and "matrix" not in token.text and (at_start or _arranges(token, before)):
             kept += [token._replace(kind="sign", text="\\\\")] * at_start
@@ -129,7 +144,9 @@ def _is_idle(inside: Tokens, before: Token | None) -> bool:
     """Whether braces are not an argument, and hold what cannot be one factor."""
     if not inside or (before and (before.kind == "unknown" or before.is_("^", "_", "\\frac", "\\sqrt"))):
         return not inside and not (before and before.is_("^", "_"))
-    return inside[0].kind == "begin" or (any(token.is_(*RELATIONS) for token in inside[:400]) and has_relation(inside[:400]))
+    return inside[0].kind == "begin" or (
+        any(token.is_(*RELATIONS) for token in inside[:400]) and has_relation(inside[:400])
+    )
 
 
 def _rows(tokens: Tokens) -> list[Tokens]:
@@ -141,7 +158,9 @@ def _rows(tokens: Tokens) -> list[Tokens]:
             continue
         last = rows[-1][-1] if rows else None
         indented = row[0].is_("&", "\\quad") and not any(token.is_("&") for token in row[2:])
-        goes_on = content[0].is_(*OPERATORS) and (not content[0].is_("-") or indented or not has_relation(row))
+        goes_on = content[0].is_(*OPERATORS) and (
+            not content[0].is_("-") or indented or not has_relation(row)
+        )
         bare = indented and not has_relation(row) and content[0].kind != "text"
         if last and (last.is_(*OPERATORS, *EQUALS) or goes_on or bare) and not content[0].is_(*RELATIONS):
             main, *remarks = _columns(rows[-1])
@@ -169,7 +188,9 @@ def _clauses(row: Tokens) -> Iterator[tuple[str, Tokens]]:
         if token.is_("&", "\\quad"):
             before = next((t for t in reversed(row[max(start, n - 4) : n]) if not t.is_("&", "\\quad")), None)
             after = next((t for t in row[n + 1 : n + 5] if not t.is_("&", "\\quad")), None)
-            joins = (before and before.is_(*RELATIONS, *OPERATORS)) or (after and after.is_(*RELATIONS, *OPERATORS[2:], "+"))
+            joins = (before and before.is_(*RELATIONS, *OPERATORS)) or (
+                after and after.is_(*RELATIONS, *OPERATORS[2:], "+")
+            )
             minus = after and after.is_("-") and not has_relation(row[n:])
             if joins or minus or not before or (token.is_("&") and not related):
                 continue
@@ -203,7 +224,9 @@ def _trimmed(tokens: Tokens) -> Tokens:
 
 
 def _without_number(tokens: Tokens, text: str) -> Tokens:
-    opener = next((n for n in range(len(tokens) - 2, max(0, len(tokens) - 8), -1) if tokens[n].is_("(")), None)
+    opener = next(
+        (n for n in range(len(tokens) - 2, max(0, len(tokens) - 8), -1) if tokens[n].is_("(")), None
+    )
     if opener and re.fullmatch(r"\(\d[\d.]*[a-z]?\)", "".join(token.text for token in tokens[opener:])):
         gap = text[tokens[opener - 1].end : tokens[opener].start]
         if re.search(r"~|\\[ ,;]|\s{3}", gap) or tokens[opener - 1].is_("…", "."):
@@ -249,9 +272,9 @@ def read_chains(tokens: Tokens, formula: Formula, previous: Chain | None) -> lis
                 previous.sides += sides[1:]
                 previous.relations += chain.relations
                 current = previous
-            elif clause and (cuts or current is None):
+            elif clause:
                 chains.append(chain)
-                if role != "reason" or current is None:
+                if (cuts and role != "reason") or current is None:
                     chain.conditions, waiting = waiting, []
                     current = previous = chain
             if condition:

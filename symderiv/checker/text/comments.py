@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
+from symderiv.checker.text.spellings import ACCENTS, GREEK
 from symderiv.checker.text.syntax import (
     Applied,
     Big,
@@ -24,7 +25,7 @@ from symderiv.checker.text.syntax import (
     bracketed,
     product,
 )
-from symderiv.checker.text.tokens import ACCENTS, GREEK, MAX_DEPTH
+from symderiv.checker.text.tokens import MAX_DEPTH
 from symderiv.checker.text.vocabulary import built_in
 from symderiv.errors import Place, SymderivError
 from symderiv.model.constants import ConstantError, read_number
@@ -53,7 +54,9 @@ def model_text(model: Model) -> str:
     lines = [f"{name}: function" for name in model.unspecified]
     for given in model.inputs:
         shape = f"[{', '.join(map(dimension_text, given.shape))}]" if given.shape else ""
-        lines.append(f"{given.name}: data{shape}" + (f" in {dimension_text(given.labels)}" if given.labels else ""))
+        lines.append(
+            f"{given.name}: data{shape}" + (f" in {dimension_text(given.labels)}" if given.labels else "")
+        )
     for own in model.own_functions:
         lines.append(f"def {own.name}({', '.join(own.parameters)}): return {to_sym(own.body, model)}")
     for assumption in model.assumptions:
@@ -102,7 +105,13 @@ def name_of(identifier: str) -> Name:
 
 def _script(text: str) -> Expr:
     text = GREEK.get(text, text)
-    return read_number(text) if text.isascii() and text.isdigit() else Name(text) if len(text) == 1 else Word(text)
+    return (
+        read_number(text)
+        if text.isascii() and text.isdigit()
+        else Name(text)
+        if len(text) == 1
+        else Word(text)
+    )
 
 
 @dataclass
@@ -131,12 +140,15 @@ class _Reader:
     def _declaration(self, name: Expr, node: ast.expr, text: str) -> Statement:
         labels = None
         if isinstance(node, ast.Compare):
-            node, labels = node.left, self.read(node.comparators[0])
+            labels = self.read(node.comparators[0])
+            node = node.left
         lengths = _items(node.slice) if isinstance(node, ast.Subscript) else []
         kind = self.source.text(node.value if isinstance(node, ast.Subscript) else node)
         if kind not in ("data", "param", "function"):
             raise self.source.error(node, f"expected data, param or function, not {kind}")
-        return Statement(kind if kind == "function" else "shape", name, text, labels, tuple(map(self.read, lengths)))
+        return Statement(
+            kind if kind == "function" else "shape", name, text, labels, tuple(map(self.read, lengths))
+        )
 
     def _assumption(self, node: ast.expr, text: str) -> Statement:
         match node:
@@ -171,9 +183,13 @@ class _Reader:
             case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
                 return Terms((self._factor(operand),), ("-" if isinstance(op, ast.USub) else "+",))
             case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
-                return Terms((self._factor(left), self._factor(right)), ("+", "+" if isinstance(op, ast.Add) else "-"))
+                return Terms(
+                    (self._factor(left), self._factor(right)), ("+", "+" if isinstance(op, ast.Add) else "-")
+                )
             case ast.BinOp(left, ast.Mult() | ast.MatMult() as op, right):
-                return product(self._factor(left), self._factor(right), join="∘" if isinstance(op, ast.Mult) else "@")
+                return product(
+                    self._factor(left), self._factor(right), join="∘" if isinstance(op, ast.Mult) else "@"
+                )
             case ast.BinOp(left, ast.Div(), right):
                 return Quotient(self.read(left), self.read(right))
             case ast.BinOp(left, ast.Pow(), right):
@@ -194,7 +210,11 @@ class _Reader:
                 return name_of(name)
             case ast.Subscript(value, inside):
                 base, subs = self._factor(value), tuple(map(self._position, _items(inside)))
-                return replace(base, subs=base.subs + subs) if isinstance(base, Name) else Subscripted(base, subs)
+                return (
+                    replace(base, subs=base.subs + subs)
+                    if isinstance(base, Name)
+                    else Subscripted(base, subs)
+                )
             case ast.Call():
                 return self._call(node)
         raise self.source.error(node, f"{self.source.quoted(node)} is not part of the model language")
@@ -224,7 +244,11 @@ class _Reader:
             return body
         options = {keyword.arg: keyword.value for keyword in node.keywords}
         try:
-            axes = tuple(int(ast.literal_eval(axis)) for axis in _items(options["axis"])) if "axis" in options else None
+            axes = (
+                tuple(int(ast.literal_eval(axis)) for axis in _items(options["axis"]))
+                if "axis" in options
+                else None
+            )
         except (ValueError, TypeError, OverflowError):
             raise self.source.error(node, "an axis must be a whole number") from None
         return Applied(name, tuple(map(self.read, node.args)), axes, "keepdims" in options)

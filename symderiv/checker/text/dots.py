@@ -38,7 +38,9 @@ def _general(first: Expr, last: Expr, letter: Name, ends: set[tuple[Expr, Expr]]
         return letter
     if len(first.children) != len(last.children) or first.map(lambda _: DOTS) != last.map(lambda _: DOTS):
         return None
-    parts = [_general(one, other, letter, ends) for one, other in zip(first.children, last.children, strict=True)]
+    parts = [
+        _general(one, other, letter, ends) for one, other in zip(first.children, last.children, strict=True)
+    ]
     remaining = (part for part in parts if part is not None)
     return None if None in parts else first.map(lambda _: next(remaining))
 

@@ -88,7 +88,9 @@ def find(text: str, path: str, folder: Path | None) -> list[Formula | Comment]:
 def _guessed_syntax(text: str) -> str:
     if re.match(r'\s*\{\s*"(cells|metadata|nbformat)"', text):
         return "notebook"
-    if re.search(r"^[ \t]*(\\documentclass|\\begin\{document\}|\\section\b|% *symderiv:)", text, re.MULTILINE):
+    if re.search(
+        r"^[ \t]*(\\documentclass|\\begin\{document\}|\\section\b|% *symderiv:)", text, re.MULTILINE
+    ):
         return "latex"
     return "rst" if re.search(r"^[ \t]*\.\. math::|:math:`", text, re.MULTILINE) else "markdown"
 
@@ -216,7 +218,9 @@ class _Scan:
         inside = self.text[start:end]
         if self.syntax == "markdown" and "\\" not in inside:
             loose = inside[:1].isspace() or inside[-1:].isspace()
-            wordy = re.search(r"[^\W\d_]{2,},? [^\W\d_]{2,}|`", inside) or not re.search(r"[=^_<>]|^\s", inside)
+            wordy = re.search(r"[^\W\d_]{2,},? [^\W\d_]{2,}|`", inside) or not re.search(
+                r"[=^_<>]|^\s", inside
+            )
             if (loose and wordy) or (inside[:1].isdigit() and self.text[end + 1 : end + 2].isdigit()):
                 return start  # a price
         self._formula(start, end, False)
@@ -338,7 +342,9 @@ class _Scan:
         ignoring = self.finder.ignoring
         # A blank line starts another equation, except inside an environment.
         gaps = [] if "\\begin" in self.text[start:end] else list(_PARAGRAPH.finditer(self.text, start, end))
-        for first, last in zip([start, *(g.end() for g in gaps)], [*(g.start() for g in gaps), end], strict=True):
+        for first, last in zip(
+            [start, *(g.end() for g in gaps)], [*(g.start() for g in gaps), end], strict=True
+        ):
             if self.text[first:last].strip():
                 self.finder.ignoring = ignoring
                 self._formula(first, last, True)

@@ -22,7 +22,9 @@ class Piece(NamedTuple):
 
 
 _PIECE = re.compile(r"\\[a-zA-Z]+|\\.|\#\d|\s+|.", re.DOTALL)
-_ESCAPED = re.compile(r"\\{3,4}(?![a-zA-Z])|&(?:lt|gt|amp|nbsp);|<br ?/?>|\n[ \t]*(?:>[ \t]?)+|" + _PIECE.pattern, re.S)
+_ESCAPED = re.compile(
+    r"\\{3,4}(?![a-zA-Z])|&(?:lt|gt|amp|nbsp);|<br ?/?>|\n[ \t]*(?:>[ \t]?)+|" + _PIECE.pattern, re.S
+)
 _DOUBLED = re.compile(r"\\{4}|\\\\(?:[a-zA-Z]+|[{}|,;!])|" + _ESCAPED.pattern, re.DOTALL)
 _DOUBLED_SIGNS = re.compile(r"\\{4}|\\\\[{}|,;!]|" + _ESCAPED.pattern, re.DOTALL)
 _UNESCAPED = {"\\_": "_", "\\*": "*", "\\^": "^", "&lt;": "<", "&gt;": ">", "&amp;": "&", "&nbsp;": " "}
@@ -138,8 +140,14 @@ class Macros:
         while stream:
             piece = stream.take()
             if work > MAX_TOKENS:
-                loop = f"the macro {piece.text} never ends" if work > len(pieces) and piece.text in self._known else ""
-                raise Unreadable(loop or f"this formula is over the limit of {MAX_TOKENS:,} symbols", piece.start)
+                loop = (
+                    f"the macro {piece.text} never ends"
+                    if work > len(pieces) and piece.text in self._known
+                    else ""
+                )
+                raise Unreadable(
+                    loop or f"this formula is over the limit of {MAX_TOKENS:,} symbols", piece.start
+                )
             if piece.text in _DEFINERS or piece.text == "\\DeclarePairedDelimiter":
                 self._define(piece.text, stream)
             elif macro := self._known.get(piece.text):

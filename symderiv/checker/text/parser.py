@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from fractions import Fraction
 
-from symderiv.checker.text import dots, scripts
-from symderiv.checker.text.chains import EQUALS, OPENERS, Tokens, outermost, partners, split
+from symderiv.checker.text import dots, leibniz, scripts, tables
+from symderiv.checker.text.chains import EQUALS, OPENERS, Tokens, outermost, partners, split, unbraced
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import (
     DOTS,
     ONES,
     Big,
     Bracket,
-    Cases,
     Differential,
     Factors,
     Name,
@@ -26,21 +25,19 @@ from symderiv.checker.text.syntax import (
     Terms,
     Transposed,
     Word,
-    bare,
     bracketed,
     product,
 )
 from symderiv.checker.text.tokens import MAX_DEPTH, Token
 from symderiv.checker.text.vocabulary import BEYOND, Vocabulary, unbalanced
 from symderiv.model.constants import MAX_DIGITS
-from symderiv.model.expr import ONE, Compare, Const, Expr, Logic, Num, num
+from symderiv.model.expr import ONE, Compare, Const, Expr, Logic, Num
 
 MAX_TOKENS = 6_000
 """In one side."""
-MAX_ORDER = 4
 
 _JOINS = ("·", "×", "*", "/", "⊙", "⊗", "⊘", "@")
-_COMPARISONS = {"=": "==", "≠": "!=", "<": "<", ">": ">", "≤": "<=", "≥": ">="}
+COMPARISONS = {"=": "==", "≠": "!=", "<": "<", ">": ">", "≤": "<=", "≥": ">="}
 _END = Token("sign", "", 0, 0)
 
 
@@ -52,22 +49,10 @@ def parse(tokens: Tokens, vocabulary: Vocabulary) -> Expr:
     return _Parser(vocabulary.joined(tokens), vocabulary, 0).whole()
 
 
-def _is_word(token: Token, *words: str) -> bool:
-    return token.kind == "text" and token.text.strip(" ,.:").lower() in words
-
-
-def _unbraced(tokens: Tokens) -> Tokens:
-    """Without the braces around all of it, or around a leading ∂ and what follows it."""
-    for _ in range(3):
-        end = partners(tokens).get(0) if tokens and tokens[0].is_("{") else None
-        if end and (end == len(tokens) - 1 or (tokens[1].text in ("∂", "d") and not tokens[end + 1].is_("_"))):
-            tokens = tokens[1:end] + tokens[end + 1 :]
-    return tokens
-
-
 class _Parser:
     def __init__(self, tokens: Tokens, vocabulary: Vocabulary, depth: int) -> None:
-        self.tokens = [token for token in tokens if not token.is_("\\quad")]
+        gaps = {n for n in outermost(tokens) if tokens[n].is_("\\quad")}
+        self.tokens = [token for n, token in enumerate(tokens) if n not in gaps]
         self.vocabulary, self.depth = vocabulary, depth
         self.pairs = partners(self.tokens)
         self.n = 0
@@ -96,7 +81,9 @@ class _Parser:
     def _error(self, cause: str = "") -> Unreadable:
         token = self._peek()
         if token is _END:
-            return Unreadable(cause or "the formula breaks off", self.tokens[-1].end - 1 if self.tokens else None)
+            return Unreadable(
+                cause or "the formula breaks off", self.tokens[-1].end - 1 if self.tokens else None
+            )
         return Unreadable(cause or f"{token.text} is not understood here", token.start)
 
     def _enclosed(self) -> Tokens:
@@ -118,14 +105,14 @@ class _Parser:
             top, *bottom = split(self.tokens, "\\over")
             return self._fraction(top, bottom[0])
         for op, sign in (("or", "∨"), ("and", "∧")):
-            if any(token.is_(sign) or _is_word(token, op) for token in outer):
-                marked = [t._replace(kind="sign", text=sign) if _is_word(t, op) else t for t in self.tokens]
+            if any(token.is_(sign) or token.says(op) for token in outer):
+                marked = [t._replace(kind="sign", text=sign) if t.says(op) else t for t in self.tokens]
                 return Logic(op, tuple(map(self._inner, split(marked, sign))))
         if self._accept("¬") or (self._peek().text == "not" and self._take()):
             return Logic("not", (self._inner(self.tokens[1:]),))
         left, tests = self._terms(), []
-        while sign := self._accept(*_COMPARISONS):
-            tests.append(Compare(_COMPARISONS[sign], left, left := self._terms()))
+        while sign := self._accept(*COMPARISONS):
+            tests.append(Compare(COMPARISONS[sign], left, left := self._terms()))
         if self._peek() is not _END:
             raise self._error()
         return Logic("and", tuple(tests)) if len(tests) > 1 else tests[0] if tests else left
@@ -151,28 +138,37 @@ class _Parser:
     def _starts_item(self) -> bool:
         token = self._peek()
         if token.kind != "sign":
-            return token.kind != "end" and not _is_word(token, "and", "or")
-        return token.text != self.bar and token.is_(*OPENERS, "|", "‖", "\\frac", "\\sqrt", "∑", "∏", "∂", "∇", "∞", "…")
+            return token.kind != "end" and not token.says("and", "or")
+        return token.text != self.bar and token.is_(
+            *OPENERS, "|", "‖", "\\frac", "\\sqrt", "∑", "∏", "∂", "∇", "∞", "…"
+        )
 
     def _term(self) -> Expr:
         items, joins = [self._item()], [""]
-        while (join := self._accept(*_JOINS)) or self._starts_item():
+        while (join := self._accept(*_JOINS) or self._full_stop()) or self._starts_item():
             sign = self._sign() if join or isinstance(items[-1], Big | Differential | Opaque) else ""
             items += [Terms((ONE,), ("-",))] * (sign == "-")
             items.append(self._item())
+            if not join and isinstance(items[-1], Num) and isinstance(items[-2], Num):
+                raise Unreadable("two numbers stand side by side", self.tokens[self.n - 1].start)
             joins += [join, *[""] * (sign == "-")]
             if sign == "-" and join == "/":
                 raise self._error("a sign after / needs brackets")
-        if isinstance(items[-1], Big | Opaque) or (isinstance(items[-1], Differential) and items[-1].top is None):
-            if self._peek().is_("-"):  # as in \sum_i -x_i
-                self.n += 1
+        if isinstance(items[-1], Big | Opaque) or (
+            isinstance(items[-1], Differential) and items[-1].top is None
+        ):
+            if sign := self._sign():  # as in \sum_i -x_i
                 rest = self._term()
-                items += [Terms((ONE,), ("-",)), *(rest.items if isinstance(rest, Factors) else [rest])]
+                items += [Terms((ONE,), (sign,)), *(rest.items if isinstance(rest, Factors) else [rest])]
                 joins += ["", *(rest.joins if isinstance(rest, Factors) else [""])]
         if DOTS in items and len(items) > 1:
             start, end, over, item = dots.fold(items, "prod")
             items[start:end], joins[start:end] = [bracketed(product(over, item))], [joins[start]]
         return items[0] if len(items) == 1 else Factors(tuple(items), tuple(joins))
+
+    def _full_stop(self) -> str:
+        """Some write a product with one."""
+        return "·" if self._peek(1) is not _END and self._accept(".") else ""
 
     def _item(self) -> Expr:
         self._deeper()
@@ -187,12 +183,12 @@ class _Parser:
         if token.kind == "name":
             return self._name()
         if token.kind == "begin":
-            return self._environment(token.text, self._enclosed())
+            return tables.environment(token.text, self._enclosed(), self._inner)
         if token.kind == "text":
             raise self._error(f'the words "{token.text[:30]}" are not understood here')
         if token.is_("\\{") and self._peek(1).kind == "begin":
             self.n += 1
-            return self._environment("cases", self._enclosed())
+            return tables.environment("cases", self._enclosed(), self._inner)
         if token.is_(*OPENERS):
             return self._bracket(token.text, self._enclosed())
         if not token.is_("|", "‖", "\\frac", "\\sqrt", "∑", "∏", "∂", "∇", "∞", "…"):
@@ -203,7 +199,9 @@ class _Parser:
                 return self._fraction(self._argument(), self._argument())
             case "\\sqrt":
                 degree = self._inner(self._enclosed()) if self._peek().is_("[") else None
-                inside = bracketed(self._inner(self._enclosed() if self._peek().is_("(") else self._argument()))
+                inside = bracketed(
+                    self._inner(self._enclosed() if self._peek().is_("(") else self._argument())
+                )
                 return Power(inside, Quotient(ONE, degree)) if degree else Bracket("√", inside.items)
             case "∑" | "∏":
                 return self._big("sum" if token.text == "∑" else "prod")
@@ -238,8 +236,16 @@ class _Parser:
             text = token.text + (self._take().text if token.text == "arg" else "")
             below = self._limits()["_"] if token.text in BEYOND or not self._is_range() else None
             return self._big(text) if below is None else Opaque(f"{text}_{scripts.spelt(below)}")
-        following = self._peek()
-        if token.text == "d" and following.kind == "name" and following.start == token.end and not token.bold:
+        following = self._peek(self._peek().is_("{") and self._peek(2).is_("}", "_"))
+        if token.text == "Δ" and following.kind == "name" and isinstance(change := self._primary(), Name):
+            return replace(change, text=f"Δ{change.text}")
+        if (
+            token.text == "d"
+            and following.kind == "name"
+            and self._peek().start == token.end
+            and not token.bold
+            and not self._peek().is_("{")
+        ):
             return Shorthand(self._postfix(self._name(), powers=False))
         return Name(token.text, bold=token.bold)
 
@@ -251,7 +257,7 @@ class _Parser:
     def _limits(self) -> dict[str, Tokens]:
         found: dict[str, Tokens] = {"_": [], "^": []}
         while mark := self._accept("_", "^"):
-            found[mark] = _unbraced(self._argument())
+            found[mark] = unbraced(self._argument())
         return found
 
     def _big(self, name: str) -> Expr:
@@ -260,16 +266,10 @@ class _Parser:
 
     def _operator(self, sign: Token) -> Expr:
         found = self._limits()
-        order = self._order(found["^"])
+        order = leibniz.order(found["^"])
         if not found["_"] and sign.text == "∂":
             raise Unreadable("this ∂ is not part of a derivative", sign.start)
         return Differential((self._inner(found["_"]),) * order if found["_"] else (), None, order)
-
-    def _order(self, tokens: Tokens) -> int:
-        text = scripts.spelt(tokens) or "1"
-        if text not in [str(order + 1) for order in range(MAX_ORDER)]:
-            raise Unreadable(f"only derivatives up to order {MAX_ORDER} are supported", tokens[0].start)
-        return int(text)
 
     def _postfix(self, base: Expr, powers: bool = True) -> Expr:
         above: Tokens = []
@@ -280,10 +280,10 @@ class _Parser:
                 self.n += 3
                 base = _primed(base)
             elif self._accept("_"):
-                base = _subscripted(base, scripts.subscripts(_unbraced(self._argument()), self._inner))
+                base = _subscripted(base, scripts.subscripts(unbraced(self._argument()), self._inner))
             elif self._peek().is_("^") and not above:
                 start, self.n = self.n, self.n + 1
-                base, above = self._labelled(base, _unbraced(self._argument()))
+                base, above = self._labelled(base, unbraced(self._argument()))
                 if above and not powers:
                     self.n = start
                     return base
@@ -317,46 +317,31 @@ class _Parser:
 
     def _bracket(self, opener: str, inside: Tokens) -> Expr:
         inside = _without_layout(inside)
-        if inside and inside[0].kind == "begin" and partners(inside).get(0) == len(inside) - 1 and opener != "{":
-            return self._environment("cases" if opener == "\\{" else "matrix", inside[1:-1])
+        if (
+            inside
+            and inside[0].kind == "begin"
+            and partners(inside).get(0) == len(inside) - 1
+            and opener != "{"
+        ):
+            return tables.environment("cases" if opener == "\\{" else "matrix", inside[1:-1], self._inner)
         if opener == "{":
             inner = self._inner(inside)
             return bracketed(inner) if isinstance(inner, Terms | Factors | Power) else inner
+        if any(inside[n].says("if") for n in outermost(inside)) and inside[-1].says("otherwise"):
+            return tables.cases([[row] for row in split(inside, ",")], self._inner)
         bars = [sum(inside[n].is_(bar) for n in outermost(inside)) % 2 for bar in "|‖"]
-        parts = split(inside, ",", ";", *(bar for bar, odd in zip("|‖", bars, strict=True) if odd))
-        return Bracket(opener, tuple(Word(p[0].text) if [t.kind for t in p] == ["text"] else self._inner(p) for p in parts))
+        is_row = opener == "[" and not any(inside[n].is_("+", "-", *_JOINS) for n in outermost(inside))
+        parts = split(
+            inside, ",", ";", *["\\quad"] * is_row, *(bar for bar, odd in zip("|‖", bars, strict=True) if odd)
+        )
+        return Bracket(
+            opener,
+            tuple(Word(p[0].text) if [t.kind for t in p] == ["text"] else self._inner(p) for p in parts),
+        )
 
     def _fraction(self, top: Tokens, bottom: Tokens) -> Expr:
-        return self._derivative(_unbraced(top), _unbraced(bottom)) or Quotient(self._inner(top), self._inner(bottom))
-
-    def _derivative(self, top: Tokens, bottom: Tokens) -> Expr | None:
-        marks = ("∂", "d", "δ")
-        if top and top[0].is_("-") and (inner := self._derivative(top[1:], bottom)):
-            return bracketed(Terms((inner,), ("-",))) if isinstance(inner, Differential) and inner.top else None
-        if not top or len(bottom) < 2 or top[0].text not in marks or bottom[0].text not in marks:
-            return None
-        if bottom[1].is_("_", "+", "-", *_JOINS) or (top[0].text != "∂" and top[1:] and top[1].is_("_", "+", "-")):
-            return None
-        above = _Parser(top[1:], self.vocabulary, self.depth)
-        order = self._order(above._argument()) if above._accept("^") else 1
-        body = above.tokens[above.n :]
-        cuts = [n for n in outermost(bottom) if bottom[n].text == bottom[0].text and not (n and bottom[n - 1].is_("_", "^"))]
-        cuts = cuts if order > 1 else cuts[:1]
-        by: list[Expr] = []
-        for start, end in zip(cuts, [*cuts[1:], len(bottom)], strict=True):
-            part = bottom[start + 1 : end]
-            if part and part[0].is_("^"):  # as in ∂²x, which some write for ∂x²
-                by += [bare(self._inner(part[2:]))] * self._order(part[1:2])
-                continue
-            variable = bare(self._inner(part))
-            repeats = variable.exponent if isinstance(variable, Power) and order > 1 else None
-            if isinstance(variable, Power) and repeats in map(num, range(2, order + 1)) and isinstance(repeats, Num):
-                by += [bare(variable.base)] * int(repeats.value)
-            else:
-                by.append(variable)
-        if len(by) != order:
-            raise Unreadable("the orders above and below the line differ", top[0].start)
-        return Differential(tuple(by), self._inner(body) if body else None, order)
+        derivative = leibniz.derivative(unbraced(top), unbraced(bottom), self._inner)
+        return derivative or Quotient(self._inner(top), self._inner(bottom))
 
     def _slash_derivative(self) -> Expr | None:
         """`∂f/∂x` or `dy/dx`, perhaps with braces."""
@@ -364,50 +349,25 @@ class _Parser:
         if self._peek(self._peek().is_("{")).text not in ("∂", "d") or self._peek(1).is_("_"):
             return None
         slash = start
-        while slash < min(len(self.tokens), start + 200) and not self.tokens[slash].is_(*_JOINS, "+", "-", *EQUALS):
+        while slash < min(len(self.tokens), start + 200) and not self.tokens[slash].is_(
+            *_JOINS, "+", "-", *EQUALS
+        ):
             slash = self.pairs.get(slash, slash) + 1
         self.n = slash + 1
         mark = self._peek(self._peek().is_("{")).text
         if slash < len(self.tokens) and self.tokens[slash].is_("/") and mark in ("∂", "d"):
-            top = _unbraced(self.tokens[start:slash])
+            top = unbraced(self.tokens[start:slash])
             if self._peek().is_("{"):
                 self._enclosed()
-            while self.n == slash + 1 or (self._peek().text == mark and top[1:] and top[1].is_("^") and self.n < slash + 9):
+            while self.n == slash + 1 or (
+                self._peek().text == mark and top[1:] and top[1].is_("^") and self.n < slash + 9
+            ):
                 self.n += 1
                 self._postfix(self._primary())
-            if found := self._derivative(top, _unbraced(self.tokens[slash + 1 : self.n])):
+            if found := leibniz.derivative(top, unbraced(self.tokens[slash + 1 : self.n]), self._inner):
                 return found
         self.n = start
         return None
-
-    def _environment(self, name: str, inside: Tokens) -> Expr:
-        rows = [split(row, "&") for row in split(inside, "\\\\") if row]
-        if "cases" in name and rows:
-            return self._cases(rows)
-        if not rows or ("matrix" not in name and name != "array"):
-            return self._inner([token for token in inside if not token.is_("&", "\\\\")])
-        lines = []
-        for row in rows:
-            cells = [self._inner(cell) for cell in row if cell or len(row) == 1]
-            lines.append(cells[0] if (len(set(cells)) == 1 and DOTS in cells) or len(cells) == 1 else dots.stack(cells, True))
-        whole = lines[0] if len(lines) == 1 else dots.stack(lines, False)
-        return Bracket("|", (whole,)) if name == "vmatrix" else whole
-
-    def _cases(self, rows: list[list[Tokens]]) -> Expr:
-        values, tests = [], []
-        for cells in rows:
-            row = [token for cell in cells for token in [*cell, _END._replace(text=",")]]
-            row = row[next((n for n, token in enumerate(row) if not token.is_(",")), 0) :]
-            cut = next((n for n in outermost(row) if row[n].kind == "text" or row[n].is_(",", ";", ":", "\\quad")), 0)
-            value, test = row[:cut], [token for token in row[cut:] if not token.is_(",", ";", ":", ".", "\\quad")]
-            words = "".join(token.text for token in test).lower()
-            values.append(self._inner(split(split(value, "∈")[0], "=")[-1]))
-            if any(word in words for word in ("otherwise", "else", "o.w", "o/w", "其")):
-                break
-            if words.startswith("if") and test[0].kind == "name":
-                test = test[2:]
-            tests.append(bare(self._inner(test[test[0].kind == "text" :] if test else [])))
-        return Cases(tuple(values), tuple(tests))
 
 
 def _without_layout(tokens: Tokens) -> Tokens:

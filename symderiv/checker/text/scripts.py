@@ -68,7 +68,12 @@ def _subscript(tokens: Tokens, parse: Parse, whole: bool) -> tuple[Expr, ...]:
 def label(tokens: Tokens, base: Name, vocabulary: Vocabulary) -> tuple[Expr, ...]:
     """The labels that a superscript on the name `base` consists of; none if it is a power."""
     text = spelt(tokens)
-    if base.text == "e" and not re.fullmatch(r"[(\[][\dilt][)\]]", text):
+    if (
+        base.text == "e"
+        and not base.subs
+        and not base.bold
+        and not re.fullmatch(r"[(\[][\dilLt]([-+]1)?[)\]]", text)
+    ):
         return ()
     if re.fullmatch(r"(?:[(\[⟨<][^()\[\]<>]+[)\]⟩>])+", text):
         found: list[Expr] = []
@@ -106,7 +111,9 @@ def limits(name: str, below: Tokens, above: Tokens, parse: Parse) -> Big:
                 low = parse(part)
             else:
                 letters += [_letter(sub, part) for sub in named]
-        elif signs == ["="] and low is None and not has_relation(operands[1]) and _is_start(operands[1], above):
+        elif (
+            signs == ["="] and low is None and not has_relation(operands[1]) and _is_start(operands[1], above)
+        ):
             letters.append(_letter(parse(operands[0]), part))
             low = parse(operands[1])
         elif signs == ["∈"]:

@@ -4,10 +4,27 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import pairwise
 from typing import NamedTuple
 
 from symderiv.checker.text.macros import Piece, Stream, spelling
 from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.spellings import (
+    ACCENTS,
+    BOLD,
+    CONNECTIVES,
+    DROPPED,
+    GREEK,
+    OPERATOR_NAMES,
+    PAIRS,
+    PLAIN_SIGNS,
+    SIGNS,
+    SPACES,
+    TEXT,
+    TRANSPARENT,
+    UPRIGHT,
+    WITH_COLUMNS,
+)
 
 MAX_DEPTH = 40
 
@@ -24,117 +41,33 @@ class Token(NamedTuple):
     def is_(self, *signs: str) -> bool:
         return self.kind == "sign" and self.text in signs
 
-
-def _table(text: str) -> dict[str, str]:
-    """Each line is a sign and then its other spellings."""
-    rows = [line.split() for line in text.strip().split("\n")]
-    return {spelling: row[0] for row in rows for spelling in row[1:]}
+    def says(self, *words: str) -> bool:
+        return self.kind == "text" and self.text.strip(" ,.:").lower() in words
 
 
-_SIGNS = _table(r"""
-    - − – —
-    · \cdot \cdotp \centerdot \bullet ⋅ ∙ •
-    × \times
-    * \ast \star ∗
-    ⊙ \odot \circ ∘ \bigodot
-    ⊗ \otimes
-    ⊘ \oslash
-    / \div ÷
-    ≤ \le \leq \leqslant ⩽
-    ≥ \ge \geq \geqslant ⩾
-    < \lt \ll
-    > \gt \gg
-    ≠ \ne \neq
-    ≈ \approx \simeq \cong \propto \sim \approxeq ∝ ≃ ∼
-    ≡ \equiv
-    := \triangleq \coloneqq \coloneq \doteq \defeq ≜ ≔
-    =: \eqqcolon
-    ← \leftarrow \gets \longleftarrow \Leftarrow
-    → \to \rightarrow \longrightarrow \mapsto
-    ⇒ \Rightarrow \implies \Longrightarrow \iff \Leftrightarrow \Longleftrightarrow \therefore ⟹ ⇔ ∴
-    ∈ \in
-    ∉ \notin \subset \subseteq \succ \succeq
-    | \mid \vert \lvert \rvert ∣
-    ‖ \| \Vert \lVert \rVert \parallel ∥
-    ( \lparen
-    ) \rparen
-    [ \lbrack \llbracket
-    ] \rbrack \rrbracket
-    \{ \lbrace
-    \} \rbrace
-    ⟨ \langle
-    ⟩ \rangle
-    ⊤ \top \intercal ᵀ
-    ∂ \partial
-    ∇ \nabla \triangledown \bigtriangledown
-    ∑ \sum
-    ∏ \prod
-    … \dots \ldots \cdots \vdots \ddots \dotsc \dotsb \dotsm ⋯ ⋮
-    ' \prime ′ ’
-    ∞ \infty
-    ∧ \land \wedge
-    ∨ \lor \vee
-    ¬ \neg \lnot
-    : \colon
-    . 。
-    , 、
-    \\ \newline \cr
-    \quad \qquad
-    \frac \dfrac \tfrac \cfrac \nicefrac \sfrac
-    \sqrt √
-    \over \over
-    \setminus \backslash
-""")
-_PLAIN_SIGNS = {*_SIGNS.values(), *"+=^_{}&;!@?"}
-_PAIRS = {":=": ":=", "=:": "=:", "<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "=>": "⇒", "->": "→", "||": "‖"}
-_PAIRS |= {".*": "⊙", "..": "…", "….": "…", "·⊙": "⊙", "+=": "←", "-=": "←", "·*": "⊙", "··": "…", "…·": "…"}
-
-_GREEK_NAMES = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma tau "
-    "upsilon phi chi psi omega"
-)
-GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξοπρστυφχψω", strict=True))
-GREEK |= {name.title(): letter.upper() for name, letter in GREEK.items()}
-GREEK |= {f"var{name}": letter for name, letter in GREEK.items()} | {"varsigma": "ς", "ell": "ℓ"}
-
-ACCENTS = _table(r"""
-    hat \hat \widehat ̂
-    bar \bar \overline ̄ ̅
-    tilde \tilde \widetilde ̃
-    dot \dot ̇
-    ddot \ddot
-    check \check
-    cal \mathcal \mathscr \cal
-    bb \mathbb \mathds \mathbbm \Bbb
-""")
-_BOLD = set([r"\mathbf", r"\boldsymbol", r"\bm", r"\pmb", r"\vec", r"\underline", r"\overrightarrow", r"\bold", r"\symbf", r"\mathbfit", r"\vb"])
-_UPRIGHT = set([r"\mathrm", r"\operatorname", r"\mathit", r"\mathsf", r"\mathtt", r"\mathop", r"\mathnormal"])
-_TEXT = set([r"\text", r"\textrm", r"\textit", r"\textbf", r"\textsf", r"\texttt", r"\textnormal", r"\mbox", r"\hbox", r"\emph", r"\intertext"])
-_TRANSPARENT = set([r"\boxed", r"\fbox", r"\cancel", r"\bcancel", r"\xcancel", r"\smash", r"\mathrel", r"\mathbin", r"\mathord", r"\mathclap"])
-_TRANSPARENT |= {"\\substack", "\\Aboxed"}
-_WITHOUT_ARGUMENT = set([r"\label", r"\tag", r"\color", r"\phantom", r"\hphantom", r"\vphantom", r"\vspace", r"\eqref", r"\ref", r"\require"])
-_SPACES = set([r"\,", r"\;", r"\:", r"\!", r"\>", r"~", r"$", r"\space", r"\enspace", r"\thinspace", r"\nonumber", r"\notag", r"\limits", r"\nolimits", r"\rm", r"\it", r"\sf"])
-_SPACES |= set([r"\displaystyle", r"\textstyle", r"\scriptstyle", r"\small", r"\large", r"\Large", r"\LARGE", r"\huge", r"\normalsize"])
-_SPACES |= set([r"\hline", r"\allowbreak", r"\displaybreak", r"\qedhere", r"\hfill", r"\strut", r"\mathstrut", r"\xspace", r"\boldmath"])
-_SPACES |= {" ", "\\ ", "\\\n", "\\"}
 _SIZES = re.compile(r"\\(left|right|middle|[bB]igg?[lrm]?)")
-_OPERATORS = set(["log", "ln", "lg", "exp", "sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "arctan", "arcsin", "arccos"])
-_OPERATORS |= set(["max", "min", "det", "tr", "Tr", "diag", "arg", "argmax", "argmin", "lim", "sup", "inf", "sgn", "sign", "softmax"])
-_CONNECTIVES = set(["if", "for", "when", "and", "or", "where", "with", "otherwise", "else", "then", "so", "since", "as", "given", "let", "by", "is", "of", "at"])
-_CONNECTIVES |= set(["thus", "hence", "because", "using", "where", "all", "therefore", "but", "because"])
-_WITH_COLUMNS = ("array", "alignat", "alignedat", "IEEEeqnarray", "subarray")
 
 
 def tokenize(pieces: list[Piece]) -> list[Token]:
     tokens: list[Token] = []
     for token in _Tokenizer(pieces, 0).run():
         last = tokens[-1] if tokens else token
-        pair = _PAIRS.get(last.text + token.text) if tokens and last.kind == token.kind == "sign" else None
-        if pair and (last.end == token.start or pair in ("‖", ":=")):
+        pair = PAIRS.get(last.text + token.text) if tokens and last.kind == token.kind == "sign" else None
+        if pair and (last.end == token.start or last.text + token.text in ("||", ":=")):
             tokens[-1] = last._replace(text=pair, end=token.end)
         else:
             tokens.append(token)
     return tokens
+
+
+def with_foreign_names(tokens: list[Token], known: set[str]) -> list[Token]:
+    """A word in another script is prose, unless it is declared or defined. Those that are go into `known`."""
+    declares = any(token.is_("∈") for token in tokens)
+    for token, following in pairwise(tokens):
+        if token.kind == "text" and token.text.isidentifier() and not token.text.isascii():
+            if following.is_("∈", "=", "&", "_") or (declares and following.is_(",", "}", "×")):
+                known.add(token.text)
+    return [t._replace(kind="name") if t.kind == "text" and t.text in known else t for t in tokens]
 
 
 class _Tokenizer:
@@ -147,9 +80,9 @@ class _Tokenizer:
     def run(self) -> list[Token]:
         while self.stream:
             piece = self.stream.take()
-            if piece.text in _SPACES:
+            if piece.text in SPACES:
                 continue
-            if piece.text in _SIGNS or piece.text in _PLAIN_SIGNS:
+            if piece.text in SIGNS or piece.text in PLAIN_SIGNS:
                 self._sign(piece)
             elif piece.text[0] == "\\":
                 self._command(piece)
@@ -170,7 +103,7 @@ class _Tokenizer:
             taken = stream.enclosed()
             return taken[1:-1], command._replace(end=max(command.end, taken[-1].end))
         taken = stream.argument()
-        if taken and (taken[0].text in _BOLD | _UPRIGHT or taken[0].text in ACCENTS):
+        if taken and (taken[0].text in BOLD | UPRIGHT or taken[0].text in ACCENTS):
             taken += stream.enclosed() if stream.peek() == "{" else stream.argument()
         return taken, command._replace(end=max([command.end, *(piece.end for piece in taken)]))
 
@@ -182,7 +115,9 @@ class _Tokenizer:
             self.tokens.append(Token("sign", "}", whole.end, whole.end))
 
     def _sign(self, piece: Piece) -> None:
-        sign = _SIGNS.get(piece.text, piece.text)
+        sign = SIGNS.get(piece.text, piece.text)
+        if sign == "\\\\" and self.stream.peek(spaces=True) == "*":
+            self.stream.take()
         if sign == "\\\\" and self.stream.peek(spaces=True) == "[":
             gap = self.stream.enclosed("]")
             if not re.fullmatch(r"\[\s*-?[\d.]+\s*[a-z]{2}\s*\]", spelling(gap)):
@@ -201,7 +136,9 @@ class _Tokenizer:
             self.tokens[-1] = self.tokens[-1]._replace(text=f"{self.tokens[-1].text}_{ACCENTS[text]}")
         elif form.startswith(("<super>", "<sub>")):
             tag, run = form.split()[0], [piece]
-            while len(ahead := self.stream.peek(spaces=True)) == 1 and tag in unicodedata.decomposition(ahead):
+            while len(ahead := self.stream.peek(spaces=True)) == 1 and tag in unicodedata.decomposition(
+                ahead
+            ):
                 run.append(self.stream.take())
             self._add("sign", "^" if tag == "<super>" else "_", piece)
             inside = [p._replace(text=unicodedata.normalize("NFKC", p.text)) for p in run]
@@ -215,7 +152,7 @@ class _Tokenizer:
 
     def _command(self, piece: Piece) -> None:
         stream, name = self.stream, piece.text
-        if name[1:] in GREEK or name[1:] in _OPERATORS:
+        if name[1:] in GREEK or name[1:] in OPERATOR_NAMES:
             self._add("name", GREEK.get(name[1:], name[1:]), piece)
         elif _SIZES.fullmatch(name):
             if not stream.accept(".") and stream:
@@ -224,20 +161,20 @@ class _Tokenizer:
                 stream.put_back([Piece(text, min(piece.start, bracket.start), bracket.end)])
         elif name in ("\\begin", "\\end"):
             self._environment(piece)
-        elif name in _TEXT or name in _UPRIGHT:
+        elif name in TEXT or name in UPRIGHT:
             stream.accept("*")
             self._words(name, *self._argument(piece))
-        elif name in ACCENTS or name in _BOLD or name == "\\bf":
+        elif name in ACCENTS or name in BOLD:
             self._styled(name, *self._argument(piece))
-        elif name in _WITHOUT_ARGUMENT:
+        elif name in DROPPED:
             stream.accept("*")
             stream.optional()
             stream.argument()
         elif name == "\\hspace":
             stream.accept("*")
             self._add("sign", "\\quad", self._argument(piece)[1])
-        elif name in _TRANSPARENT or name in ("\\textcolor", "\\colorbox", "\\cancelto"):
-            if name not in _TRANSPARENT:
+        elif name in TRANSPARENT or name in ("\\textcolor", "\\colorbox", "\\cancelto"):
+            if name not in TRANSPARENT:
                 stream.argument()
             inside, whole = self._argument(piece)
             self._group(self._inner(inside), whole)
@@ -263,25 +200,27 @@ class _Tokenizer:
         if piece.text == "\\begin":
             if name in ("aligned", "array", "gathered") and self.stream.peek(spaces=True) == "[":
                 self.stream.optional()
-            if name in _WITH_COLUMNS and self.stream.peek() == "{":
+            if name in WITH_COLUMNS and self.stream.peek() == "{":
                 self.stream.argument()
         self._add(piece.text[1:], name, whole)
 
     def _words(self, command: str, inside: list[Piece], whole: Piece) -> None:
         text = spelling(inside).replace("\\_", "_").replace("\\ ", " ").replace("~", " ")
         word = text.strip()
-        if re.fullmatch(r"[^\W\d_][^\W]*", word) and (word.isascii() or command in _UPRIGHT):
-            is_prose = word.lower() in _CONNECTIVES and command != "\\mathit"
+        if re.fullmatch(r"[^\W\d_][^\W]*", word) and (word.isascii() or command in UPRIGHT):
+            is_prose = word.lower() in CONNECTIVES and command != "\\mathit"
             self._add("text" if is_prose else "name", word, whole)
-        elif (command in _UPRIGHT and not re.search(r"[a-zA-Z]{2} ", text)) or word.isdigit():
+        elif (command in UPRIGHT and not re.search(r"[a-zA-Z]{2} ", text)) or word.isdigit():
             self._group(self._inner(inside), whole)
         elif word:
             # Mathematics within prose, as in \text{if $i = j$}, counts only in a condition.
-            head, dollar, _ = text.partition("$")
-            is_condition = dollar and head.strip(" (,").lower() in ("if", "for", "when")
-            self._add("text", head.strip() if is_condition else word, whole)
-            if is_condition:
-                self.tokens += self._inner(inside[[piece.text for piece in inside].index("$") :])
+            lead = re.match(
+                r"[ (,]*(if|for|when) (?=.*[$=<>≠])(?!.*(?<![\\a-z])[a-z]{3})", spelling(inside), re.I
+            )
+            self._add("text", lead[1] if lead else word, whole)
+            if lead:
+                rest = self._inner(inside[lead.end() :])
+                self.tokens += rest[: -1 if "(" in lead[0] else None]
 
     def _styled(self, command: str, inside: list[Piece], whole: Piece) -> None:
         word = spelling(inside).strip()
@@ -289,8 +228,17 @@ class _Tokenizer:
             return self._add("name", word, whole)
         tokens = self._inner(inside)
         if command not in ACCENTS:
-            return self._group([token._replace(bold=True) for token in tokens], whole)
-        if not tokens or tokens[0].kind not in ("name", "number") or not (len(tokens) == 1 or tokens[1].is_("_", "^")):
+            bold = [token._replace(bold=True) for token in tokens]
+            return (
+                self.tokens.extend(bold)
+                if any(token.is_(",") for token in bold)
+                else self._group(bold, whole)
+            )
+        if (
+            not tokens
+            or tokens[0].kind not in ("name", "number")
+            or not (len(tokens) == 1 or tokens[1].is_("_", "^"))
+        ):
             return self._add("unknown", command, whole)
         first = tokens[0]._replace(kind="name", text=f"{tokens[0].text}_{ACCENTS[command]}")
         return self._group([first, *tokens[1:]], whole)
@@ -302,9 +250,11 @@ class _Tokenizer:
         if len(tokens) == 1 and tokens[0].is_("="):
             said = spelling(note).lower()
             demanded = re.search(r"!|set|\?", said)
-            self._add("sign", ":=" if re.search("def|delta|triangle", said) else "←" if demanded else "=", whole)
+            self._add(
+                "sign", ":=" if re.search("def|delta|triangle", said) else "←" if demanded else "=", whole
+            )
             return
         self.tokens += tokens
-        if piece.text == "\\underset" and tokens and tokens[-1].text in _OPERATORS:
+        if piece.text == "\\underset" and tokens and tokens[-1].text in OPERATOR_NAMES:
             self._add("sign", "_", whole)
             self._group(self._inner(note), whole)

@@ -50,14 +50,23 @@ class Vocabulary:
         for start, end in _runs(tokens):
             result += tokens[done:start]
             text = "".join(token.text for token in tokens[start:end])
-            for word in self._words(text, called=end < len(tokens) and tokens[end].is_("(")):
+            are_indices = (
+                len(text) == 2 and start > 1 and tokens[start - 2].is_("_") and tokens[start - 1].is_("{")
+            )
+            for word in (
+                text if are_indices else self._words(text, end < len(tokens) and tokens[end].is_("("))
+            ):
                 result.append(tokens[start]._replace(text=word, end=tokens[start + len(word) - 1].end))
                 start += len(word)
             done = end
         return result + tokens[done:]
 
     def _words(self, text: str, called: bool) -> list[str]:
-        if text in self.words or text in BEYOND or (built_in(text) and (called or len(text) > 2 or text == "ln")):
+        if (
+            text in self.words
+            or text in BEYOND
+            or (built_in(text) and (called or len(text) > 2 or text == "ln"))
+        ):
             return [text]
         if _is_wordy(text) and len(text) > 6 and not built_in(text[-3:]):
             return [text]
@@ -65,7 +74,11 @@ class Vocabulary:
             for start in range(len(text) - length + 1):
                 part = text[start : start + length]
                 if part in self.words or part in _INFIXES:
-                    return [*self._words(text[:start], False), part, *self._words(text[start + length :], called)]
+                    return [
+                        *self._words(text[:start], False),
+                        part,
+                        *self._words(text[start + length :], called),
+                    ]
         return [text] if _is_wordy(text) else list(text)
 
 
@@ -90,7 +103,12 @@ def _runs(tokens: Tokens) -> Iterator[tuple[int, int]]:
 
 
 def _is_letter(token: Token) -> bool:
-    return token.kind == "name" and len(token.text) == 1 and token.text.isascii() and token.end - token.start == 1
+    return (
+        token.kind == "name"
+        and len(token.text) == 1
+        and token.text.isascii()
+        and token.end - token.start == 1
+    )
 
 
 def _scripts(tokens: Tokens, n: int, pairs: dict[int, int]) -> tuple[int, str]:
@@ -104,7 +122,8 @@ def _scripts(tokens: Tokens, n: int, pairs: dict[int, int]) -> tuple[int, str]:
     return n, above
 
 
-def learn(chains: Iterable[Chain]) -> Vocabulary:
+def learn(chains: Iterable[Chain], declared: set[str]) -> Vocabulary:
+    """`declared` are the words that comments and the model define."""
     words: set[str] = set()
     doubtful: set[str] = set()
     alone: set[str] = set()
@@ -126,7 +145,9 @@ def learn(chains: Iterable[Chain]) -> Vocabulary:
                 end, above = _scripts(tokens, stop, pairs)
                 called = end < len(tokens) and tokens[end].is_("(") and pairs.get(end) == len(tokens) - 1
                 is_head = defines and n == 0 and (end == len(tokens) or called)
-                is_variable = n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}") and end < len(tokens)
+                is_variable = (
+                    n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}") and end < len(tokens)
+                )
                 is_variable = is_variable and tokens[end].is_("}")
                 text = "".join(part.text for part in tokens[n:stop])
                 if n in runs and (is_head or is_variable) and not re.fullmatch("d.|d[A-Z].*", text):
@@ -142,7 +163,11 @@ def learn(chains: Iterable[Chain]) -> Vocabulary:
                     candidates.add((text, token.bold))
     words |= {word for word in doubtful if not alone.issuperset(word)}
     words = {word for word in words if not any(infix in word[1:] for infix in ("log", "exp"))}
-    return Vocabulary(frozenset(words), frozenset(letters), frozenset(numbered | (candidates if numbered else set())))
+    return Vocabulary(
+        frozenset(words | declared),
+        frozenset(letters),
+        frozenset(numbered | (candidates if numbered else set())),
+    )
 
 
 def unbalanced(tokens: Tokens) -> Token | None:

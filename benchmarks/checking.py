@@ -1,0 +1,163 @@
+"""Measures `symderiv check`: its speed, and on given documents how much it decides and how many slips it finds.
+
+python benchmarks/checking.py                  time and memory at 100 and 1,000 steps
+python benchmarks/checking.py PATH...          verdicts, and planted slips, on those documents
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import symderiv as sd
+from symderiv.checker.judging.verdicts import Judge
+from symderiv.checker.meaning.outline import outline
+from symderiv.checker.meaning.passages import Link
+from symderiv.checker.text.finding import find
+from symderiv.checker.text.vocabulary import Vocabulary
+
+
+def long_document(steps: int, slips: int) -> str:
+    """The examples' derivations, over and over, cut at about `steps` steps, with a few signs changed."""
+    names = ["logistic", "softmax", "mlp", "layer_norm", "ridge", "word2vec", "gaussian", "attention"]
+    parts = [sd.derive(sd.example(name)).to_markdown() for name in names]
+    text = "\n".join(parts * (steps // 250 + 1))
+    lines = text.split("\n")
+    found = sd.check(text=text).steps
+    kept = lines[: lines.index("```", found[steps].line) + 1]
+    chosen = [
+        step
+        for step in found[:steps]
+        if step.verdict == "holds" and " - " in step.right and "\\partial" in step.left
+    ]
+    for step in chosen[:: max(1, len(chosen) // slips)][:slips] if slips else []:
+        line = kept[step.line - 1]
+        kept[step.line - 1] = line[: step.column] + line[step.column :].replace(" - ", " + ", 1)
+    return "\n".join(kept)
+
+
+def speed() -> None:
+    print("steps  wrong  seconds  CPU seconds  MB")
+    for steps, slips in [(100, 0), (100, 3), (1000, 0), (1000, 10)]:
+        with tempfile.TemporaryDirectory() as folder:
+            notes, result = Path(folder, "notes.md"), Path(folder, "report.json")
+            notes.write_text(long_document(steps, slips), encoding="utf-8")
+            start = time.perf_counter()
+            child = subprocess.Popen([sys.executable, "-m", "symderiv", "check", notes, "-o", result])
+            usage = os.wait4(child.pid, 0)[2]
+            seconds, report = time.perf_counter() - start, json.loads(result.read_text(encoding="utf-8"))
+        cpu, wrong = usage.ru_utime + usage.ru_stime, report["summary"]["wrong"]
+        print(f"{len(report['steps']):5} {wrong:6} {seconds:8.2f} {cpu:12.2f} {usage.ru_maxrss / 1024:4.0f}")
+
+
+def slips_in(link: Link, vocabulary: Vocabulary) -> Iterator[tuple[str, int, int, str]]:
+    """One-token changes to the right side: the kind, the span, and the new text."""
+    tokens, text = vocabulary.joined(link.right.side.tokens), link.right.side.formula.page.text
+    depth, scripts = 0, set()
+    for n, token in enumerate(tokens):
+        if (
+            depth
+            or (n and tokens[n - 1].is_("_"))
+            or (n and tokens[n - 1].is_("^") and tokens[n + 1 : n + 2] and tokens[n + 1].is_("(", "["))
+        ):
+            depth += token.is_("{") - token.is_("}")
+            scripts.add(n)
+    plain = [
+        (n, t) for n, t in enumerate(tokens) if t.kind == "name" and len(t.text) == 1 and t.text not in "deT"
+    ]
+    is_call = {n for n, _ in plain if tokens[n + 1 : n + 2] and tokens[n + 1].is_("(", "'")}
+    for n, token in enumerate(tokens):
+        source = text[token.start : token.end]
+        if token.is_("+", "-") and source in "+-":
+            yield "sign", token.start, token.end, "-" if source == "+" else "+"
+        elif token.kind == "number" and source.isdigit() and n not in scripts:
+            yield "number", token.start, token.end, str(int(source) % 9 + 1)
+        elif token.text in ("T", "⊤") and tokens[n - 1].is_("^"):
+            yield "transpose", tokens[n - 1].start, token.end, " "
+        elif (n, token) in plain and n not in is_call:
+            others = {
+                text[t.start : t.end]
+                for m, t in plain
+                if (m in scripts) == (n in scripts) and t.text != token.text and m not in is_call
+            }
+            for other in sorted(others)[:2]:
+                yield (
+                    "index" if n in scripts else "symbol",
+                    token.start,
+                    token.end,
+                    f"{other} " if "\\" in other else other,
+                )
+
+
+def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
+    """Plants up to `count` slips, one at a time, in steps that hold. Only the chain with the slip is judged again."""
+    text = path.read_text(encoding="utf-8-sig")
+    clean = Judge(outline(find(text, str(path), path.parent), []))
+    options = defaultdict(list)
+    for n, passage in enumerate(clean.outline.passages):
+        for link, ruling in zip(passage.links, rulings := clean.rule(passage), strict=True):
+            is_clean = all(other is None or other.verdict != "wrong" for other in rulings)
+            if ruling and ruling.verdict == "holds" and link.role == "claim" and is_clean:
+                for slip in slips_in(link, clean.outline.vocabulary):
+                    options[n, link.moment].append((n, link, slip, list(clean.findings.favourites)))
+    chance = random.Random(path.name)
+    results: Counter[tuple[str, str]] = Counter()
+    for choices in chance.sample(list(options.values()), min(count, len(options))):
+        kind = chance.choice(sorted({slip[0] for _, _, slip, _ in choices}))
+        n, link, (_, start, end, new), favourites = chance.choice([c for c in choices if c[2][0] == kind])
+        page = link.right.side.formula.page
+        changed = page.text[:start] + new + page.text[end:]
+        if page.cell:
+            notebook = json.loads(text)
+            notebook["cells"][page.cell - 1]["source"] = changed
+            changed = json.dumps(notebook)
+        judge = Judge(outline(find(changed, str(path), path.parent), []))
+        judge.findings.favourites, judge.findings.proven = favourites, set(clean.findings.proven)
+        rulings = judge.rule(judge.outline.passages[n])
+        own = rulings[clean.outline.passages[n].links.index(link)]
+        verdict = "wrong" if any(ruling and ruling.verdict == "wrong" for ruling in rulings) else own.verdict
+        results[kind, verdict] += 1
+        if show and verdict != "wrong":
+            around = f"{page.text[max(0, start - 35) : start]}«{page.text[start:end]}→{new}»{page.text[end : end + 25]}"
+            print(
+                f"  {path.name}:{link.place.line} {verdict} {' '.join(around.split())} ({own.message}; {own.conventions})"
+            )
+    return results
+
+
+def accuracy(paths: list[Path], count: int, show: bool) -> None:
+    results: Counter[tuple[str, str]] = Counter()
+    for path in paths:
+        results += planted(path, count, show)
+    for kind in [*sorted({kind for kind, _ in results}), ""]:
+        verdicts: Counter[str] = Counter()
+        for (own, verdict), number in results.items():
+            verdicts[verdict] += number * own.startswith(kind)
+        print(f"{kind or 'all':10} {verdicts['wrong']:4} of {verdicts.total():4} caught  {dict(+verdicts)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path)
+    parser.add_argument("--slips", type=int, default=1000, help="at most so many in each document")
+    parser.add_argument("--show", action="store_true", help="list the slips that are missed")
+    args = parser.parse_args()
+    if not args.paths:
+        speed()
+        return
+    if not args.show:
+        print(sd.check(args.paths).to_text().splitlines()[-1])
+    accuracy(args.paths, args.slips, args.show)
+
+
+if __name__ == "__main__":
+    main()

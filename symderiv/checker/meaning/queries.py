@@ -1,0 +1,123 @@
+"""Questions about syntax that need nothing but the syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
+
+from symderiv.checker.text.syntax import (
+    Big,
+    Bracket,
+    Differential,
+    Factors,
+    Invoked,
+    Name,
+    Offset,
+    Power,
+    Primed,
+    Run,
+    Shorthand,
+    Subscripted,
+    Transposed,
+    Word,
+    letter_of,
+)
+from symderiv.checker.text.vocabulary import built_in
+from symderiv.model.expr import Expr, Num, num
+
+TWO = num(2)
+
+
+def script_text(script: Expr) -> str:
+    match script:
+        case Num(value):
+            return str(value)
+        case Offset(letter, by):
+            return f"{letter}{by:+}" if by else letter
+        case Word(text):
+            return text
+        case Name(text, subs, labels, primes):
+            return text + "'" * primes + "".join(map(script_text, subs + labels))
+    return "".join(map(script_text, script.children))
+
+
+def unwrap(item: Expr) -> Expr:
+    """What carries the scripts of `item`."""
+    while isinstance(item, Power | Transposed | Subscripted | Primed):
+        item = item.base
+    return item
+
+
+def rewrap(item: Expr, core: Expr) -> Expr:
+    """`item` with `core` in place of what carries its scripts."""
+    if isinstance(item, Power | Transposed | Subscripted | Primed):
+        return replace(item, base=rewrap(item.base, core))
+    return core
+
+
+def squared(name: Name) -> Name:
+    return replace(name, text=f"{name.text}²")
+
+
+def applications(expr: Expr) -> Iterator[Invoked]:
+    """Each name that a bracket follows, be it a call or a product."""
+    for part in expr.walk():
+        if isinstance(part, Invoked):
+            yield part
+        elif isinstance(part, Factors):
+            for (name, item), join in zip(pairwise(part.items), part.joins[1:], strict=True):
+                bracket = unwrap(item)
+                if (
+                    isinstance(name, Name)
+                    and isinstance(bracket, Bracket)
+                    and bracket.opener in "(["
+                    and not join
+                ):
+                    yield Invoked(name, bracket.items)
+
+
+@lru_cache(maxsize=4_096)
+def script_letters(expr: Expr) -> list[str]:
+    """The letters in the scripts of `expr` that no sum within it binds, with repeats."""
+    if isinstance(expr, Name | Subscripted):
+        scripts = expr.subs + expr.labels if isinstance(expr, Name) else expr.subs
+        inner = [] if isinstance(expr, Name) else script_letters(expr.base)
+        return inner + [x for s in scripts for x in ([letter_of(s)] if letter_of(s) else script_letters(s))]
+    if isinstance(expr, Invoked):
+        return [letter for part in (expr.function, *expr.args) for letter in script_letters(part)]
+    found: list[str] = []
+    bound: set[str] = set()
+    for child in expr.children:
+        found += [letter for letter in script_letters(child) if letter not in bound]
+        if isinstance(child, Big) and isinstance(expr, Factors | Run):
+            bound.update(child.letters)
+    return found
+
+
+def names_in(expr: Expr) -> Iterator[Name]:
+    """The symbols in `expr`, without those that are only scripts or limits."""
+    if isinstance(expr, Name):
+        yield expr
+        for sub in expr.subs:
+            if isinstance(sub, Name) and not letter_of(sub):
+                yield sub
+    elif isinstance(expr, Invoked):
+        for part in (expr.function, *expr.args):
+            yield from names_in(part)
+    elif not isinstance(expr, Big):
+        for child in [expr.base] if isinstance(expr, Subscripted) else expr.children:
+            yield from names_in(child)
+
+
+def has_derivative(expr: Expr | None) -> bool:
+    return expr is not None and (
+        any(isinstance(part, Differential | Shorthand | Primed) for part in expr.walk())
+        or any(call.function.primes for call in applications(expr))
+    )
+
+
+def is_number(expr: Expr | None) -> bool:
+    """Whether `expr` names no variable."""
+    return expr is not None and all(built_in(name.text) or name.text in ("e", "π") for name in names_in(expr))

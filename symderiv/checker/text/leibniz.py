@@ -1,0 +1,51 @@
+"""Recognises a fraction that is a derivative."""
+
+from __future__ import annotations
+
+from symderiv.checker.text.chains import OPERATORS, Tokens, outermost, partners
+from symderiv.checker.text.pages import Unreadable
+from symderiv.checker.text.scripts import Parse, spelt
+from symderiv.checker.text.syntax import Differential, Power, Terms, bare, bracketed
+from symderiv.model.expr import Expr, Num
+
+MAX_ORDER = 4
+_MARKS = ("∂", "d", "δ")
+
+
+def order(exponent: Tokens) -> int:
+    text = spelt(exponent) or "1"
+    if text not in [str(n + 1) for n in range(MAX_ORDER)]:
+        raise Unreadable(f"only derivatives up to order {MAX_ORDER} are supported", exponent[0].start)
+    return int(text)
+
+
+def _after_mark(tokens: Tokens) -> tuple[int, Tokens]:
+    """The order on the ∂ that `tokens` start with, and what follows it."""
+    if len(tokens) < 3 or not tokens[1].is_("^"):
+        return 1, tokens[1:]
+    end = partners(tokens).get(2, 2) + 1
+    return order(tokens[2:end]), tokens[end:]
+
+
+def derivative(top: Tokens, bottom: Tokens, parse: Parse) -> Expr | None:
+    if len(top) > 2 and top[0].is_("-") and top[1].text in _MARKS:
+        inner = derivative(top[1:], bottom, parse)
+        return inner and bracketed(Terms((inner,), ("-",)))
+    if not top or len(bottom) < 2 or top[0].text not in _MARKS or bottom[0].text not in _MARKS:
+        return None
+    if any(part[0].text != "∂" and part[1:] and part[1].is_("_", *OPERATORS) for part in (top, bottom)):
+        return None  # d is a variable here
+    times, body = _after_mark(top)
+    marks = [n for n in outermost(bottom) if bottom[n].text == bottom[0].text]
+    cuts = [n for n in marks if not n or (times > 1 and not bottom[n - 1].is_("_", "^"))]
+    by: list[Expr] = []
+    for start, end in zip(cuts, [*cuts[1:], len(bottom)], strict=True):
+        repeats, part = _after_mark(bottom[start:end])  # some write ∂²x for ∂x²
+        variable = bare(parse(part))
+        match variable:
+            case Power(base, Num(value)) if value in range(2, times + 1):
+                variable, repeats = bare(base), int(value)
+        by += [variable] * repeats
+    if len(by) != times:
+        raise Unreadable("the orders above and below the line differ", top[0].start)
+    return Differential(tuple(by), parse(body) if body else None, times)

@@ -1,0 +1,43 @@
+"""Environments within a side: cases and matrices."""
+
+from __future__ import annotations
+
+from symderiv.checker.text import dots
+from symderiv.checker.text.chains import Tokens, outermost, split
+from symderiv.checker.text.scripts import Parse
+from symderiv.checker.text.syntax import DOTS, Bracket, Cases, bare
+from symderiv.checker.text.tokens import Token
+from symderiv.model.expr import Expr
+
+_PAUSES = (",", ";", ":", "\\quad")
+_OTHERWISE = ("otherwise", "else", "o.w", "o/w", "其")
+
+
+def environment(name: str, inside: Tokens, parse: Parse) -> Expr:
+    rows = [split(row, "&") for row in split(inside, "\\\\") if row]
+    if "cases" in name and rows:
+        return cases(rows, parse)
+    if not rows or ("matrix" not in name and name != "array"):
+        return parse([token for token in inside if not token.is_("&", "\\\\")])
+    lines = []
+    for row in rows:
+        cells = [parse(cell) for cell in row if cell or len(row) == 1]
+        lines.append(cells[0] if len(cells) == 1 or set(cells) == {DOTS} else dots.stack(cells, True))
+    whole = lines[0] if len(lines) == 1 else dots.stack(lines, False)
+    return Bracket("|", (whole,)) if name == "vmatrix" else whole
+
+
+def cases(rows: list[list[Tokens]], parse: Parse) -> Expr:
+    """Each row is its cells: a value, and then a condition after a pause or a word."""
+    values, tests = [], []
+    for cells in rows:
+        row = [token for cell in cells if cell for token in [*cell, Token("sign", ",", 0, 0)]]
+        cut = next((n for n in outermost(row) if row[n].kind == "text" or row[n].is_(*_PAUSES)), 0)
+        value, test = row[:cut], [token for token in row[cut:] if not token.is_(".", *_PAUSES)]
+        values.append(parse(split(split(value, "∈")[0], "=")[-1]))
+        words = "".join(token.text for token in test).lower()
+        if any(word in words for word in _OTHERWISE):
+            break
+        lead = 1 if test and test[0].kind == "text" else 2 if words.startswith("if") else 0
+        tests.append(bare(parse(test[lead:])))
+    return Cases(tuple(values), tuple(tests))
