@@ -24,9 +24,12 @@ text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, h
 {% endfor %}
 }))
 {%- endmacro %}
-{% macro graph(block) %}
+{% macro graph(block, after_heading) %}
 {% for drawing in form.drawings(block) %}
 {% set caption = form.inline(block.caption) if loop.first else "Continued from the last row of the figure before." %}
+{% if not (loop.first and after_heading) %}
+#mark
+{% endif %}
 #shown({{ em(drawing.height * drawing.scale) }}, [{{ caption }}], {{ picture(drawing) }})
 {% endfor %}
 {% endmacro %}
@@ -34,7 +37,7 @@ text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, h
 #set page(paper: "a4", margin: 25mm, numbering: "1")
 #set text(font: ("New Computer Modern", "Libertinus Serif"), size: 11pt)
 #set par(leading: 0.65em, spacing: 1em)
-#set list(indent: 1em)
+#set list(indent: 1em, spacing: 0.8em)
 #show heading: set block(above: 1.5em, below: 0.9em)
 #show figure.caption: set text(size: 0.9em)
 #let back = rgb("#a32020")
@@ -57,14 +60,15 @@ text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, h
 })
 #let steps(..rows) = block(inset: (left: 1.2em), spacing: 1.1em, breakable: rows.pos().len() > 3, aligned(rows.pos()))
 #let boxed(..rows) = pad(left: 1.2em, block(stroke: 0.6pt, inset: 0.8em, breakable: false, aligned(rows.pos())))
-// A picture that would leave much of a page empty floats to the next.
+#let mark = block(height: 0pt, above: 0pt, below: 1em)[#metadata(none)<mark>]
+// A picture that would leave much of a page empty after the last mark floats to the next.
 #let shown(height, caption, body) = context {
-  let room = page.height - 25mm - here().position().y
-  if room > height.to-absolute() + 40pt or room < 130pt {
+  let room = page.height - 25mm - query(selector(<mark>).before(here())).last().location().position().y
+  if room > height.to-absolute() + 80pt or room < 150pt {
     figure(gap: 1em, caption: caption, body)
   } else {
     figure(placement: top, gap: 1em, caption: caption, body)
-    [See Figure #context counter(figure.where(kind: image)).display() on the next page.]
+    [See Figure #context counter(figure.where(kind: image)).display().]
   }
 }
 #let edge(backward, start, one, two, end, ..head) = {
@@ -95,15 +99,18 @@ text(size: {{ em(drawing.scale * 0.92) }}, box(width: {{ em(drawing.width) }}, h
 {% endif %}
 {% for section in article.sections %}
 
+{% if section.key == "graph" %}
+#mark
+{% endif %}
 #heading(level: {{ section.level + several }})[{{ form.inline(section.title) }}]
 {% for block in section.blocks %}
 
 {% if block.kind == "paragraph" %}
 #block(sticky: {{ "false" if loop.last or loop.nextitem.kind == "paragraph" else "true" }})[{{ form.inline(block.text) }}]
 {% elif block.kind == "bullets" %}
-#list({% for item in block.items %}exact[{{ form.inline(item) }}], {% endfor %})
+#list({% for item in block.items %}[{{ form.inline(item) }}], {% endfor %})
 {% elif block.kind == "graph" %}
-{{ graph(block) -}}
+{{ graph(block, section.key == "graph") -}}
 {% else %}
 {{ formulas(block) -}}
 {% endif %}

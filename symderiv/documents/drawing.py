@@ -22,7 +22,7 @@ _SHARES = (1.25, 1.05, 0.85, 0.65)
 """The widths to try for a layer, as shares of the page. A picture wider than the page is scaled down."""
 _WIDEST_LABEL = 32.0
 _LINE = 1.45
-_PADDING = 0.35
+_PADDING = 0.45
 _APART = 1.1
 _PULL = 0.8
 """Below 1, this draws nodes to the middle, which keeps a long chain from drifting sideways."""

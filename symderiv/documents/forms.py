@@ -1,4 +1,4 @@
-"""Chooses the form in which a formula is printed. None of this changes its value."""
+"""Chooses between array form and index form: the author's own, unless only NumPy could read it."""
 
 from __future__ import annotations
 
@@ -6,33 +6,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from symderiv.calculus.matrix import array_form
-from symderiv.calculus.steps import Working
+from symderiv.calculus.steps import Stage, Working
+from symderiv.documents.polish import polished, signs_outside
 from symderiv.model.expr import (
     ONE,
-    ZERO,
-    Add,
     ArrayCall,
-    Delta,
     Derivative,
-    Div,
     Entry,
     Expr,
-    Index,
     MatMul,
-    Mul,
-    Neg,
     NewAxis,
     Over,
     OwnCall,
     Ref,
     Slice,
     Transpose,
-    div,
-    mul,
-    neg,
 )
 from symderiv.model.functions import LAYOUTS
-from symderiv.model.indices import dims
 from symderiv.model.lowering import Lowering, Positions
 from symderiv.model.structure import Definition
 from symderiv.notation.context import Context
@@ -97,6 +87,8 @@ class _Entries(Lowering):
     def entry(self, expr: Expr, at: Positions = ()) -> Expr:
         if isinstance(expr, OwnCall) and is_entrywise(expr.value):
             return expr.map(lambda part: self.entry(part, at))
+        if isinstance(expr, Over) and expr.where is not None and not at:
+            return replace(expr, body=self.entry(expr.body), where=self.entry(expr.where))
         is_call = isinstance(expr, ArrayCall) and expr.name not in (*_REDUCTIONS, *LAYOUTS)
         if (is_call or isinstance(expr, OwnCall)) and reads_as_matrices(expr, self.context):
             rank = self.context.rank(expr)
@@ -111,10 +103,6 @@ def is_entrywise(expr: Expr) -> bool:
     return not any(isinstance(part, mixing) for part in expr.walk())
 
 
-def polished(expr: Expr) -> Expr:
-    return _positive_first(signs_outside(expr))
-
-
 def whole(expr: Expr) -> Expr:
     """The variable or the derivative of which `expr` is an entry."""
     if isinstance(expr, Derivative):
@@ -127,57 +115,11 @@ def matrix_form(array: Expr | None, context: Context) -> Expr | None:
     return polished(array) if array and reads_as_matrices(array, context) else None
 
 
+def shortest_form(stage: Stage, context: Context) -> tuple[Expr, Expr]:
+    """The two sides of a stage's result: as matrices if it has that form, and otherwise for one entry."""
+    subject, matrix = stage.chain.subject, matrix_form(stage.matrix, context)
+    return (whole(subject), matrix) if matrix else (subject, polished(stage.chain.result))
+
+
 def form_name(arrays: Iterable[Expr], context: Context) -> str:
     return "matrix" if any(context.rank(part) > 1 for array in arrays for part in array.walk()) else "vector"
-
-
-def without_unit_axes(expr: Expr) -> Expr:
-    """The same value, with no sum or delta over an axis of length 1."""
-    match expr:
-        case Index(_, dim) if dim == ONE:
-            return ZERO
-        case Delta(left, right) if any(isinstance(side, Index) and side.dim == ONE for side in (left, right)):
-            return ONE
-        case Over("sum" | "mean", indices, body, _, None) if ONE in dims(indices):
-            kept = tuple(index for index in indices if index.dim != ONE)
-            return without_unit_axes(replace(expr, indices=kept) if kept else body)
-        case Over(_, indices) if ONE in dims(indices):
-            return expr
-    return expr.map(without_unit_axes)
-
-
-def signs_outside(expr: Expr) -> Expr:
-    """The same value, with minus signs in front of products, quotients and sums over an index."""
-    expr = expr.map(signs_outside)
-    match expr:
-        case Over("sum" | "mean", _, Neg(term)):
-            return Neg(replace(expr, body=term))
-        case Neg(inner):
-            return neg(inner)
-        case MatMul(Neg(left), right) | MatMul(left, Neg(right)):
-            return neg(signs_outside(MatMul(left, right)))
-        case ArrayCall("sum" | "mean", (Neg(inner),)):
-            return Neg(replace(expr, args=(inner,)))
-        case Entry(Neg(inner), subs):
-            return Neg(Entry(inner, subs))
-        case Mul(factors):
-            return mul(*map(_sign_in_front, factors))
-        case Div(top, bottom):
-            return div(_sign_in_front(top), bottom)
-    return expr
-
-
-def _sign_in_front(expr: Expr) -> Expr:
-    """−(a + b) for −a − b."""
-    if isinstance(expr, Add) and all(isinstance(term, Neg) for term in expr.terms):
-        return Neg(Add(tuple(map(neg, expr.terms))))
-    return expr
-
-
-def _positive_first(expr: Expr) -> Expr:
-    """The same value, with each sum led by a positive term if it has one."""
-    expr = expr.map(_positive_first)
-    if isinstance(expr, Add):
-        lead = next((n for n, term in enumerate(expr.terms) if not isinstance(term, Neg)), 0)
-        return Add((expr.terms[lead], *expr.terms[:lead], *expr.terms[lead + 1 :]))
-    return expr

@@ -14,8 +14,7 @@ from symderiv.documents.forms import (
     in_use,
     is_entrywise,
     matrix_form,
-    polished,
-    signs_outside,
+    shortest_form,
     whole,
 )
 from symderiv.documents.outline import (
@@ -28,12 +27,15 @@ from symderiv.documents.outline import (
     listed,
     merged,
     paragraph,
+    sentence,
 )
+from symderiv.documents.polish import polished, signs_outside
 from symderiv.documents.scribe import ELEMENT_OF, Scribe
-from symderiv.model.expr import Derivative, Index, Ref
-from symderiv.notation.boxes import EQUALS, Box, Grid, row, walk
+from symderiv.model.expr import Derivative, Ref
+from symderiv.notation.boxes import EQUALS, Box, Fence, Fraction, Grid, is_tall, parts, row, walk
 from symderiv.notation.measure import width
 
+_NAMED_IN_TITLE = 4
 _RECALLED = 24
 """The ems that a definition may take in running text."""
 
@@ -77,7 +79,13 @@ def lemma_section(lemma: Lemma, scribe: Scribe) -> Section:
         paragraph("Its derivative has two cases." if has_cases else "Therefore"),
         *_chains(lemma.chains, local),
     )
-    return Section("lemma", (f"The derivative of {lemma.function.replace('_', '-')}",), merged(blocks))
+    return Section("lemma", inline("The derivative of ", _spoken(lemma, local)), merged(blocks))
+
+
+def _spoken(lemma: Lemma, scribe: Scribe) -> str | Box:
+    """The function's name, or its sign if it has no name on the page."""
+    call = scribe.inline(lemma.call)
+    return call if isinstance(call, Fence) else lemma.function.replace("_", "-")
 
 
 def _is_gradient(stage: Stage, working: Working) -> bool:
@@ -142,63 +150,57 @@ def _used_by_loss(working: Working) -> frozenset[str]:
 
 def _recalled(use: Ref, working: Working, scribe: Scribe) -> Box:
     """An entry with its definition, or just its name if that is too long for running text."""
-    name, definition = use.name, in_use(working, use.name)
+    definition = in_use(working, use.name)
     definition = (by_entry if definition.shape else as_written)(definition, scribe.context)
-    if len(letters := tuple(sub for sub in dict.fromkeys(use.subs) if isinstance(sub, Index))) == len(
-        use.subs
-    ):
-        definition = replace(
-            definition, indices=letters, body=scribe.context.letters.spell(definition.at(letters), letters)
-        )
-    formula = row(scribe.inline(definition.left), EQUALS, scribe.display(definition.body))
-    is_plain = not any(isinstance(part, Grid) for part in walk(formula))
-    return formula if is_plain and width(formula, display=False) <= _RECALLED else scribe.name(name)
+    left, body = definition.left, definition.body
+    if len(use.free) == len(use.subs) and use.free.issuperset(use.subs):  # the letters of the steps
+        left, body = use, scribe.context.letters.spell(definition.at(use.subs), use.free)
+    right = scribe.display(body)
+    boxes = list(walk(right))
+    if any(isinstance(box, Fraction) and any(map(is_tall, parts(box))) for box in boxes):
+        right = scribe.compact(body)
+    formula = row(scribe.inline(left), EQUALS, right)
+    fits = width(formula, display=False) <= _RECALLED and not any(isinstance(box, Grid) for box in boxes)
+    return formula if fits else scribe.name(use.name)
 
 
 def _local_lead(stage: Stage, working: Working, scribe: Scribe) -> Inline:
     subjects = [chain.subject for chain in stage.local if isinstance(chain.subject, Derivative)]
-    users = list(dict.fromkeys(whole(subject.body) for subject in subjects))
-    held = any(subject.direct for subject in subjects)
+    users = {whole(subject.body): subject.body for subject in subjects}
     has_cases = any(chain.given for chain in stage.local)
-    if not _is_gradient(stage, working):
-        lead = inline("We first differentiate ", listed(map(scribe.inline, users)))
-        return inline(lead, ", with the other variables held fixed" * held, "." if has_cases else ":")
-    others = {
-        s.body.name: s.body for s in subjects if isinstance(s.body, Ref) and s.body.name != working.loss
-    }
-    through = listed([_recalled(use, working, scribe) for use in others.values() or [Ref(working.loss)]])
-    lead = inline(
-        "Here " * (len(working.loss) > 1), scribe.name(working.loss), " depends on ", scribe.name(stage.name)
-    )
-    if not others:
-        lead = inline("We differentiate ", through, " directly. ")
-    elif len(others) < len(users):
-        lead = inline(lead, " directly, and through ", through, ". ")
+    if any(subject.direct for subject in subjects):
+        end = "In each definition we hold the other variables fixed" + ("." if has_cases else ":")
+    elif has_cases:
+        end = "There are two cases."
     else:
-        lead = inline(lead, " only through " if len(others) == 1 else " through ", through, ". ")
-    if held:
-        return inline(lead, "In each definition we hold the other variables fixed", "." if has_cases else ":")
-    if has_cases:
-        return inline(lead, "There are two cases.")
-    return inline(lead, "The local derivative is" if len(users) == 1 else "The local derivatives are")
+        end = "The local derivative is" if len(users) == 1 else "The local derivatives are"
+    if not _is_gradient(stage, working):
+        return sentence("We first differentiate {}. {}", listed(map(scribe.inline, users)), end)
+    others = [use for use in users.values() if isinstance(use, Ref) and use.name != working.loss]
+    if not others:
+        return sentence(
+            "We differentiate {} directly. {}", _recalled(Ref(working.loss), working, scribe), end
+        )
+    how = "directly, and through" if len(others) < len(users) else "through" if others[1:] else "only through"
+    recalled = listed([_recalled(use, working, scribe) for use in others])
+    # A sentence can begin with a letter, but not with a word in lower case.
+    loss = inline("Here " * (len(working.loss) > 1), scribe.name(working.loss))
+    return sentence("{} depends on {} {} {}. {}", loss, scribe.name(stage.name), how, recalled, end)
 
 
 def _summaries(stages: Iterable[Stage], scribe: Scribe, notes: bool = False) -> Formulas:
-    """Each stage's result on one line, as a matrix if it has that form."""
+    """Each stage's result on one line. With `notes`, a repeated stage names the one that it repeats."""
     lines = []
     for stage in stages:
-        subject, matrix = stage.chain.subject, matrix_form(stage.matrix, scribe.context)
-        note = inline("as for ", scribe.inline(Ref(stage.like))) if notes and stage.like else ()
-        lines.append(
-            scribe.line(whole(subject), matrix, note)
-            if matrix
-            else scribe.line(subject, polished(stage.chain.result), note)
-        )
+        note = sentence("as for {}", scribe.inline(Ref(stage.like))) if notes and stage.like else ()
+        lines.append(scribe.line(*shortest_form(stage, scribe.context), note))
     return Formulas("equations", tuple(lines))
 
 
 def _repeats(stages: list[Stage], scribe: Scribe) -> Section:
     names = [scribe.inline(Ref(name)) for name in dict.fromkeys(stage.name for stage in stages)]
-    title = inline("The same for ", listed(names)) if len(names) <= 4 else ("The same for the other layers",)
-    lead = paragraph("Steps that we have already taken, with other names, give")
+    title = sentence(
+        "The same for {}", listed(names) if len(names) <= _NAMED_IN_TITLE else "further variables"
+    )
+    lead = paragraph("The same steps as before, with other names, give")
     return Section("stage", title, (lead, _summaries(stages, scribe, notes=True)), level=2)

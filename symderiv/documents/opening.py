@@ -16,6 +16,8 @@ from symderiv.notation.applications import index_range
 from symderiv.notation.boxes import COMMA, Box, Fence, joined, row, sign
 
 _NAMES_TOGETHER = 6
+_MAX_SHAPES = 36
+"""Of more definitions than this, a list of the shapes would help no reader."""
 
 
 def opening(working: Working, scribe: Scribe) -> Iterator[Block]:
@@ -33,8 +35,9 @@ def statement(model: Model, scribe: Scribe) -> Iterator[Block]:
     written = [as_written(definition, scribe.context) for definition in model.definitions]
     yield paragraph("the model is" if model.own_functions else "The model is")
     yield _equations(written, scribe)
-    if shapes := _shapes([(d.name, d.shape, None) for d in model.definitions if d.shape], scribe):
-        yield paragraph("where ", listed(shapes), ".")
+    arrays = [(d.name, d.shape, None) for d in model.definitions if d.shape]
+    if 0 < len(arrays) <= _MAX_SHAPES:
+        yield paragraph("where ", listed(_shapes(arrays, scribe)), ".")
 
 
 def _equations(definitions: Iterable[Definition], scribe: Scribe) -> Formulas:
@@ -80,7 +83,12 @@ def _inputs(model: Model, scribe: Scribe) -> Iterator[str | Inline]:
         yield inline(" Let ", scribe.name(name), " be any smooth function, applied entry by entry.")
 
 
-def stated(assumption: Assumption, scribe: Scribe) -> Inline:
+def all_stated(assumptions: Iterable[Assumption], scribe: Scribe) -> Inline:
+    """that a, that b and that c."""
+    return listed(inline("that ", _stated(assumption, scribe)) for assumption in assumptions)
+
+
+def _stated(assumption: Assumption, scribe: Scribe) -> Inline:
     """An assumption, with the indices for which it holds."""
     subject, context = assumption.subject, scribe.context
     if assumption.kind == "holds":
@@ -94,7 +102,7 @@ def stated(assumption: Assumption, scribe: Scribe) -> Inline:
 
 def _assumptions(model: Model, scribe: Scribe) -> Iterator[Inline]:
     if model.assumptions:
-        yield inline(" Assume that ", listed(stated(a, scribe) for a in model.assumptions), ".")
+        yield inline(" Assume ", all_stated(model.assumptions, scribe), ".")
 
 
 def _own_function(function: OwnFunction, model: Model, scribe: Scribe) -> Line:
@@ -129,7 +137,8 @@ def _introduced(working: Working, scribe: Scribe) -> Iterator[Block]:
 
 def _aim(working: Working, scribe: Scribe) -> Iterator[str | Box | Inline]:
     model, loss = working.model, scribe.name(working.loss)
-    variables = listed(map(scribe.name, working.wrt))
+    is_all = len(working.wrt) > _NAMES_TOGETHER * 2 and working.wrt == model.params
+    variables = "each of the variables" if is_all else listed(map(scribe.name, working.wrt))
     if working.of:
         kind = "Jacobian" if model.shapes[working.of] else "derivative"
         yield inline(f"We want the {kind} of ", scribe.name(working.of), " with respect to ", variables, ".")

@@ -86,9 +86,15 @@ def inline(*pieces: str | Box | Inline) -> Inline:
     for part in (part for piece in pieces for part in (piece if isinstance(piece, tuple) else (piece,))):
         if isinstance(part, str) and parts and isinstance(parts[-1], str):
             parts[-1] += part
-        else:
+        elif part != "":
             parts.append(part)
     return tuple(parts)
+
+
+def sentence(pattern: str, *values: str | Box | Inline) -> Inline:
+    """`pattern`, with a value in place of each `{}`."""
+    first, *texts = pattern.split("{}")
+    return inline(first, *(piece for pair in zip(values, texts, strict=True) for piece in pair))
 
 
 def paragraph(*pieces: str | Box | Inline) -> Paragraph:
@@ -117,7 +123,7 @@ def merged(blocks: Iterable[Block]) -> tuple[Block, ...]:
 
 
 def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
-    """Every formula in the prose and the displays of `blocks`."""
+    """Every formula in `blocks`."""
     for block in blocks:
         pieces: list[str | Box | None] = []
         match block:
@@ -127,6 +133,8 @@ def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
                 pieces += inline(*items)
             case Formulas(_, lines):
                 pieces += [piece for line in lines for piece in (line.left, line.right, *line.note)]
+            case Graph(nodes):
+                pieces += [forms[0] for node in nodes for forms in (node.forward, node.backward) if forms]
         yield from (piece for piece in pieces if piece is not None and not isinstance(piece, str))
 
 

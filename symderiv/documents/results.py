@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from symderiv.calculus.steps import Working
-from symderiv.documents.forms import form_name, matrix_form, polished, whole
-from symderiv.documents.opening import stated
-from symderiv.documents.outline import Block, Formulas, Section, listed, paragraph
+from symderiv.documents.forms import form_name, matrix_form, shortest_form, whole
+from symderiv.documents.opening import all_stated
+from symderiv.documents.outline import Block, Formulas, Section, paragraph
+from symderiv.documents.polish import polished
 from symderiv.documents.scribe import Scribe
 from symderiv.model.expr import Derivative, Expr
 
@@ -21,9 +22,7 @@ def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
     uses = list(dict.fromkeys(assumption for result in results for assumption in result.uses))
     blocks: list[Block] = []
     if uses:
-        blocks.append(
-            paragraph("Given that ", listed(stated(assumption, scribe) for assumption in uses), ",")
-        )
+        blocks.append(paragraph("Given ", all_stated(uses, scribe), ","))
     indexed: list[Equation] = [(result.left, polished(result.index_form)) for result in results]
     blocks.append(_formulas("boxed", indexed, scribe))
     recalled = [] if brief else _cited(indexed, working, scribe, as_matrices=False)
@@ -70,7 +69,7 @@ def _cited(
     for stage in reversed(working.stages):
         subject = stage.chain.subject
         if whole(subject) in wanted and whole(subject) not in answers:
-            matrix = matrix_form(stage.matrix, scribe.context) if as_matrices else None
-            found.append((whole(subject), matrix) if matrix else (subject, polished(stage.chain.result)))
+            indexed = subject, polished(stage.chain.result)
+            found.append(shortest_form(stage, scribe.context) if as_matrices else indexed)
             wanted |= citations(found[-1][1])
     return found[::-1]

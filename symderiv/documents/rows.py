@@ -80,4 +80,4 @@ def wrapped(note: Inline, room: float, measure: Callable[[Inline], float]) -> li
             lines[-1] = longer
         else:
             lines.append(word)
-    return [inline(*(piece for piece in line if piece != "")) for line in lines]
+    return [inline(line) for line in lines]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from symderiv.documents.forms import without_unit_axes
 from symderiv.documents.outline import Inline, Line, inline
+from symderiv.documents.polish import without_unit_axes
 from symderiv.model.expr import Compare, Delta, Expr, Logic, Ref, Shape
 from symderiv.model.structure import Assumption, unused_name
 from symderiv.notation import conditions

@@ -6,13 +6,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from symderiv.calculus.steps import Working
 from symderiv.errors import SymderivError
-from symderiv.model.evaluate import Point, Position, precise
-from symderiv.model.expr import Add, Call, Compare, Expr, Logic, Neg, Num, Ref, Size, num
-from symderiv.model.functions import ALIASES, FUNCTIONS
+from symderiv.model.evaluate import Bound, Point, Position, precise
+from symderiv.model.expr import Add, Call, Compare, Const, Expr, Logic, Neg, Num, Over, Ref, Size, num
+from symderiv.model.functions import ALIASES, FUNCTIONS, Real
 from symderiv.model.indices import dims, in_order
 from symderiv.model.scope import suggestion
 from symderiv.model.shapes import shape_text
@@ -22,10 +23,24 @@ from symderiv.notation.sym import to_sym
 MAX_ENTRIES = 400
 """In one array: more than a page can show."""
 
+MAX_OPERATIONS = 300_000
+
 _TOLERANCE = 1e-9
+_DIGITS = 400
+"""So many that what is left of an exact cancellation is 0 as a float."""
+_LARGEST = 10**1000
 
 Array = tuple[tuple[int, ...], dict[Position, float]]
 """The length of each axis, and the entries."""
+
+
+class _BoundedPoint(Point):
+    def value(self, expr: Expr, bound: Bound | None = None) -> Any:
+        found = super().value(expr, bound)
+        # The sine of a number with a billion digits would take for ever. Infinity marks an entry to skip.
+        if _LARGEST < abs(found) < math.inf:
+            raise OverflowError
+        return found
 
 
 @dataclass(frozen=True)
@@ -35,25 +50,31 @@ class Values:
     functions: Mapping[str, str]
     """The built-in that stands for each unspecified function."""
 
+    @cached_property
+    def _has_infinity(self) -> bool:
+        """Whether the model writes ∞ itself, as for an entry that a maximum must skip."""
+        return any(Const("inf") in definition.body.walk() for definition in self.model.definitions)
+
     def lengths(self, name: str) -> tuple[int, ...]:
         return tuple(map(self.point.length, self.model.shapes[name]))
 
     def positions(self, name: str) -> list[Position]:
         return self.point.positions(self.model.shapes[name])
 
-    def entry(self, name: str, position: Position) -> float:
+    def entry(self, name: str, position: Position) -> Real:
         return self.of(Ref(name, tuple(map(num, position))))
 
-    def of(self, expr: Expr) -> float:
+    def of(self, expr: Expr) -> Real:
+        """The value in high precision."""
         try:
-            value = float(self.point.value(expr))
+            value = self.point.value(expr)
+            if math.isfinite(value) or (math.isinf(value) and self._has_infinity):
+                return value
         except (ArithmeticError, ValueError, TypeError):
-            value = math.nan
-        if not math.isfinite(value):
-            raise SymderivError(
-                f"at these values {to_sym(expr)} is not a finite real number", hint="choose other values"
-            )
-        return 0.0 if abs(value) < 1e-40 else value
+            pass
+        raise SymderivError(
+            f"at these values {to_sym(expr)} is not a finite real number", hint="choose other values"
+        )
 
 
 def values_at(working: Working, at: Mapping[str, object]) -> Values:
@@ -68,7 +89,7 @@ def values_at(working: Working, at: Mapping[str, object]) -> Values:
         raise SymderivError(f"the worked example needs a value for {', '.join(missing)}", hint=hint)
     arrays = {name: _array(name, at[name], len(model.shapes[name])) for name in inputs}
     functions = {name: _function(name, at[name]) for name in model.unspecified}
-    context = precise()
+    context = precise(_DIGITS)
 
     def unspecified(name: str, order: int, argument: Any) -> Any:
         return context.diff(lambda u: FUNCTIONS[functions[name]].evaluate(context, u), argument, order)
@@ -76,11 +97,19 @@ def values_at(working: Working, at: Mapping[str, object]) -> Values:
     def entry(name: str, position: Position) -> Any:
         return context.mpf(repr(arrays[name][1][position]))
 
-    point = Point(model.defined, _sizes(model, arrays, at), entry, context, unspecified)
+    point = _BoundedPoint(model.defined, _sizes(model, arrays, at), entry, context, unspecified)
     values = Values(model, point, functions)
     for name in model.shapes:
         if math.prod(values.lengths(name)) > MAX_ENTRIES:
             raise _too_large(name)
+    if (
+        sum(_operations(d.body, point) * math.prod(values.lengths(d.name)) for d in model.definitions)
+        > MAX_OPERATIONS
+    ):
+        raise SymderivError(
+            f"this worked example is over the limit of {MAX_OPERATIONS:,} operations",
+            hint="choose smaller arrays",
+        )
     for labels in (i for i in model.inputs if i.labels):
         _check_labels(labels, values)
     # In order, so that no evaluation recurses through the whole model.
@@ -98,6 +127,11 @@ def values_at(working: Working, at: Mapping[str, object]) -> Values:
                 f"these values break the assumption {stated}", hint="the derivation relies on it"
             )
     return values
+
+
+def _operations(expr: Expr, point: Point) -> int:
+    repeats = math.prod(map(point.length, dims(expr.indices))) if isinstance(expr, Over) else 1
+    return 1 + repeats * sum(_operations(child, point) for child in expr.children)
 
 
 def _too_large(name: str) -> SymderivError:
@@ -161,7 +195,7 @@ def _check_labels(labels: Input, values: Values) -> None:
     assert labels.labels is not None
     count = values.point.length(labels.labels)
     for position in values.positions(labels.name):
-        label = values.entry(labels.name, position)
+        label = float(values.entry(labels.name, position))
         if not (label.is_integer() and 0 <= label < count):
             raise SymderivError(
                 f"{labels.name} holds {label:g}, but its labels are the whole numbers from 0 to {count - 1}"
@@ -179,7 +213,7 @@ def _holds(assumption: Assumption, values: Values) -> bool:
     import numpy as np
 
     assert isinstance(subject, Ref)
-    entries = [values.entry(subject.name, position) for position in values.positions(subject.name)]
+    entries = [float(values.entry(subject.name, position)) for position in values.positions(subject.name)]
     matrix = np.reshape(entries, values.lengths(subject.name))
     if not np.allclose(matrix, matrix.swapaxes(-1, -2), rtol=_TOLERANCE, atol=0):
         return False

@@ -178,6 +178,11 @@ def is_relation(box: Box) -> bool:
     return isinstance(box, Glyph) and box.role == Role.RELATION
 
 
+def has_fence(box: Box) -> bool:
+    """Whether it has brackets of its own, so that those around it should be a little larger."""
+    return any(isinstance(item.base if isinstance(item, Script) else item, Fence) for item in items_of(box))
+
+
 def is_tall(box: Box) -> bool:
     """Whether it stands out of a line of text, so that brackets around it must grow."""
     if isinstance(box, Script):

@@ -37,12 +37,13 @@ TIMES = operator("×")
 
 _LINE = 10.0
 _PER_BRACKET = 3.0
-_RAGGED = 3.0
-_BETWEEN_FACTORS = 7.0
+_RAGGED = 8.0
+_BETWEEN_TERMS = 4.0
+_BETWEEN_FACTORS = 11.0
 _AFTER_SIGN = 25.0
 _LONGEST_CASES = 2.5
 """In lines. A stack of cases cannot run on to the next page."""
-_COSTS = {"+": 0.0, "−": 0.0, "⊙": 5.0, "⋅": 6.0, "×": 6.0}
+_COSTS = {"+": _BETWEEN_TERMS, "−": _BETWEEN_TERMS, "⊙": 9.0, "⋅": 10.0, "×": 10.0}
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def broken(box: Box, limit: float, measure: Measure) -> list[Box]:
 def chunks(box: Box, narrowest: float, widest: float, measure: Measure) -> list[Box]:
     """Pieces for a browser to fill lines of any width with: terms, and parts of those that are too wide."""
     found = _runs(box, 0.85 * narrowest, widest, measure)
-    starts = [n for n, run in enumerate(found) if not run.cost]
+    starts = [n for n, run in enumerate(found) if run.cost <= _BETWEEN_TERMS]
     terms = (found[start:end] for start, end in pairwise([*starts, len(found)]))
     return [row(*_boxes(line)) for term in terms for line in _filled(term, narrowest, measure)]
 
@@ -117,7 +118,7 @@ def _cost(previous: Box | None, item: Box) -> float | None:
     if previous is None or is_relation(item):
         return 0
     if previous == COMMA:
-        return 2
+        return _BETWEEN_TERMS
     if isinstance(item, Gap):
         return _BETWEEN_FACTORS if item.factors else _AFTER_SIGN if isinstance(previous, Big) else None
     if isinstance(item, Glyph):

@@ -21,11 +21,11 @@ from symderiv.notation.boxes import (
     Root,
     Row,
     Script,
+    has_fence,
     is_tall,
-    items_of,
 )
 from symderiv.notation.context import Context
-from symderiv.notation.names import LETTERS, head
+from symderiv.notation.names import LETTERS
 from symderiv.notation.pieces import is_beside_function
 from symderiv.notation.typeset import typeset
 
@@ -34,7 +34,7 @@ COMMANDS = {letter: f"\\{name}" for name, letter in LETTERS.items()} | {
     "−": "-", "⋅": r"\cdot", "×": r"\times", "⊙": r"\odot", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "∈": r"\in", "≈": r"\approx", "∂": r"\partial", "∞": r"\infty", "⊤": r"\top", "∑": r"\sum", "∏": r"\prod",
     "∗": "*", "…": r"\dots", "ℝ": r"\mathbb{R}", "‖": r"\|", "{": r"\{", "}": r"\}", "≻": r"\succ",
-    "⋮": r"\vdots",
+
 }
 _OPERATORS = frozenset([
     "exp", "log", "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "max", "min", "det",
@@ -74,7 +74,7 @@ def latex(box: Box, small: bool = False) -> str:
             left, right = COMMANDS.get(left, left), COMMANDS.get(right, right)
             if is_tall(body):
                 return rf"\left{left} {latex(body, small)} \right{right}"
-            if not small and any(isinstance(head(item), Fence) for item in items_of(body)):
+            if not small and has_fence(body):
                 return rf"\bigl{left} {latex(body)} \bigr{right}"
             if left == "|":  # a bare bar would end a table's cell, and make a minus after it binary
                 left, right = r"\lvert ", r"\rvert"

@@ -7,7 +7,6 @@ from html import escape
 from symderiv.model.expr import Expr
 from symderiv.model.structure import Model
 from symderiv.notation.boxes import (
-    ACCENTS,
     Accent,
     Big,
     Box,
@@ -25,6 +24,8 @@ from symderiv.notation.boxes import (
 from symderiv.notation.context import Context
 from symderiv.notation.typeset import typeset
 
+_ACCENTS = {"hat": "ˆ", "bar": "¯", "tilde": "˜", "dot": "˙"}
+"""Chromium sets the combining forms off centre."""
 _DESCENDERS = frozenset("gjpqyβγζημξρϕφχψ")
 _TIGHT = ' lspace="0" rspace="0"'
 
@@ -60,7 +61,7 @@ def _element(box: Box, small: bool = False) -> str:
             )
         case Accent(base, mark):
             return _tag(
-                "mover", _element(base) + _tag("mo", ACCENTS[mark], ' stretchy="false"'), ' accent="true"'
+                "mover", _element(base) + _tag("mo", _ACCENTS[mark], ' stretchy="false"'), ' accent="true"'
             )
         case Root(body):
             return _tag("msqrt", _element(body))

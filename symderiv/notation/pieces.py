@@ -9,6 +9,7 @@ from itertools import pairwise
 from symderiv.notation import precedence as slots
 from symderiv.notation.boxes import (
     COMMA,
+    MINUS,
     THIN,
     Big,
     Box,
@@ -61,6 +62,10 @@ def function(name: str) -> Glyph:
 
 def applied(name: Box, *arguments: Box) -> Piece:
     return Piece(row(name, parenthesised(joined(arguments, COMMA))))
+
+
+def negated(piece: Piece) -> Piece:
+    return Piece(row(MINUS, piece.put(slots.NEGATED)), Level.SIGNED)
 
 
 def raised(base: Piece, exponent: Box) -> Piece:

@@ -16,6 +16,7 @@ from symderiv.notation.boxes import (
     Root,
     Row,
     Script,
+    has_fence,
     is_tall,
 )
 from symderiv.notation.pieces import is_beside_function
@@ -47,7 +48,7 @@ def typst(box: Box) -> str:
             return "".join(typst(item) for n, item in enumerate(items) if not is_beside_function(items, n))
         case Fraction(top, bottom):
             return f"frac({typst(top)},{typst(bottom)})"
-        case Script(Fence(left, body, right), sub, sup) if not is_tall(body):
+        case Script(Fence(left, body, right), sub, sup) if not (is_tall(body) or has_fence(body)):
             return (
                 _bracket(left, True)
                 + typst(body)
@@ -61,7 +62,8 @@ def typst(box: Box) -> str:
             return f"sqrt({typst(body)})"
         case Fence(left, body, right):
             inside = _bracket(left, True) + typst(body) + _bracket(right, False)
-            return f"lr({inside}{'' if is_tall(body) else ',size:#1em'})"
+            size = "" if is_tall(body) else ",size:#1.15em" if has_fence(body) else ",size:#1em"
+            return f"lr({inside}{size})"
         case Bracket(content, opens, tall):
             return f"lr({_bracket(content, opens)},size:#{2.6 if tall else 1.2}em)"
         case Big(symbol, below, above):

@@ -34,6 +34,33 @@ def test_the_numbers_are_the_gradients(name):
             assert abs(value) < 1e-4 or np.isclose(shown, value, rtol=6e-4, atol=0).any(), (param, value)
 
 
+@pytest.mark.parametrize(
+    ("text", "x", "message"),
+    [
+        ("x: param\nL = sin(exp(exp(x)))", 25, "not a finite real number"),
+        (
+            "x: param[N]\nL = sum(sin(x[i] * x[j] + x[k]) for i in N for j in N for k in N)",
+            [1] * 300,
+            "operations",
+        ),
+    ],
+)
+def test_no_value_takes_for_ever(text, x, message):
+    with pytest.raises(sd.SymderivError, match=message):
+        sd.derive(sd.parse(text)).to_text(at={"x": x})
+
+
+def test_extreme_values_keep_their_digits():
+    page = example_in(derived("logistic").to_text(at={"x": 100, "y": 1, "w": 1, "b": 0}))
+    assert "∂L/∂w = (σ − y) x ≈ −3.720 × 10⁻⁴²" in page
+    assert "sigmoid(100) ≈ 1.000" in page
+
+
+def test_entries_that_a_maximum_skips():
+    at = {"X": [[1, 2, 4], [3, 1, 0]], "gamma": [1, 2, 3], "t": [0, 1]}
+    assert "Backward" in example_in(derived("columns").to_text(at=at))
+
+
 def test_labels_are_shown_as_the_document_counts():
     assert "t = (3, 1)" in worked_examples("text")[1]
 

@@ -64,8 +64,7 @@ class Markdown(Format):
         def escape(text: str) -> str:
             return re.sub(r"""[<>&"#`$*_\\]""", lambda match: f"#{ord(match[0])};", text)
 
-        forward, *backward = (marked_up(box, escape) for box in labels(node, _LABEL))
-        return forward + "".join(f"<br><span style='color:#a32020'>{line}</span>" for line in backward)
+        return "<br>".join(marked_up(box, escape) for box in labels(node, _LABEL))
 
     def anchors(self, titles: Iterable[str]) -> list[str]:
         """The names that GitHub gives to headings."""
