@@ -96,7 +96,7 @@ def can_fail(expr: Expr) -> bool:
     product = Product().times(expr)
     if any(part.names for part in product.bottom):
         return True
-    for part in product.top:
+    for part in (part for part in product.top if part.names):
         match part:
             case Call(name) if FUNCTIONS[name].partial:
                 return True

@@ -44,6 +44,8 @@ _VECTOR = [
     "p = sigmoid(z)\nL = sum(log(p*(1-p)))",
     "p = sigmoid(z)\nL = sum(log(p - p**2))",
     "L = sum(log(3 + 2*exp(z)))",
+    "e = exp(1)\nL = sum(log(1+e**z) + log(1+10**-z))",
+    "p = sigmoid(z)\nL = sum(abs(y-p)**g)",
     "L = sum(log(1 - exp(-softplus(z))))",
 ]  # fmt: skip
 

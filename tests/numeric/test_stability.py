@@ -70,6 +70,12 @@ def test_zero_times_the_logarithm_of_zero():
     assert compiled("y: data\np: param\nL = y * log(p)")(1, 0)[0] == -np.inf
 
 
+def test_logits_masked_with_minus_infinity():
+    f = compiled("y: data[C]\nz: param[C]\np = softmax(z if y > 0 else -inf)\nL = -sum((y + p) * log(p))")
+    value, grads = f([0.75, 0, 0.25], [1, 1, 1])
+    np.testing.assert_allclose([value, *grads["z"]], [2 * np.log(2), -0.25, 0, 0.25], atol=1e-15)
+
+
 @pytest.mark.parametrize(
     ("definitions", "slopes"),
     [

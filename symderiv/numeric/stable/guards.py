@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from symderiv.model.expr import (
     ONE,
@@ -11,6 +12,7 @@ from symderiv.model.expr import (
     Add,
     Call,
     Compare,
+    Const,
     Div,
     Expr,
     Logic,
@@ -26,7 +28,7 @@ from symderiv.model.expr import (
     mul,
     num,
 )
-from symderiv.model.indices import replace_refs
+from symderiv.model.functions import FUNCTIONS
 from symderiv.model.structure import Definition, Model
 from symderiv.numeric.products import Product, can_fail, number_in
 
@@ -91,8 +93,10 @@ def smooth_roots(model: Model, variables: frozenset[str]) -> Model:
 
 def guarded(model: Model, variables: frozenset[str]) -> Model:
     """Makes `0 * log(0)` zero, and moves what may be undefined into the branch that uses it."""
-    branched = _rewritten(model, variables, _Branches().rewrite)
-    return _rewritten(branched, variables, _Logarithms(variables).rewrite)
+    has_masks = any(Const("inf") in d.body.walk() for d in model.definitions)
+    for rewrite in _Branches().rewrite, _Logarithms(variables, has_masks).rewrite, _saturated_power:
+        model = _rewritten(model, variables, rewrite)
+    return model
 
 
 class _Branches:
@@ -103,28 +107,53 @@ class _Branches:
         self._seen = 0
 
     def rewrite(self, expr: Expr, table: Table) -> Expr:
-        for definition in list(table.values())[self._seen :] if len(table) > self._seen else ():
+        if not isinstance(expr, Where):
+            return expr
+        for definition in islice(table.values(), self._seen, None):
             body = self._written_out(definition.body)
-            if body.size <= MAX_INLINED and (can_fail(body) or _is_curved(body)):
+            # A curved function's slope reads its argument, which may be a missing value.
+            outer = _outside_sums(body)
+            is_curved = any(isinstance(part, Pow | Call) and part.names for part in outer.walk())
+            if body.size <= MAX_INLINED and (can_fail(outer) or (is_curved and outer == body)):
                 self._inlined[definition.name] = replace(definition, body=body)
         self._seen = len(table)
-        if isinstance(expr, Where):
-            return Where(expr.test, self._written_out(expr.then), self._written_out(expr.otherwise))
-        return expr
+        return Where(expr.test, self._written_out(expr.then), self._written_out(expr.otherwise))
 
     def _written_out(self, expr: Expr) -> Expr:
-        names = [name for name in expr.names if name in self._inlined]
-        return replace_refs(expr, lambda ref: self._inlined[ref.name].at(ref.subs), names)
+        return expr if isinstance(expr, Over) else _opened(expr.map(self._written_out), self._inlined)
 
 
-def _is_curved(body: Expr) -> bool:
-    """Whether it is element-wise with a slope that reads its argument, which may be a missing value."""
-    parts = list(body.walk())
-    return not any(isinstance(p, Over) for p in parts) and any(isinstance(p, Pow | Call) for p in parts)
+def _outside_sums(expr: Expr) -> Expr:
+    return Ref("#sum") if isinstance(expr, Over) else expr.map(_outside_sums)
+
+
+def _saturated_power(expr: Expr, table: Table) -> Expr:
+    """A power such as `abs(y - p) ** gamma` is flat where a probability has rounded to 0 or 1."""
+
+    def saturates(part: Expr, depth: int) -> bool:
+        match part:
+            case Call("sigmoid" | "softplus") | Over("softmax" | "log_softmax"):
+                return True
+            case Ref(name):
+                return name in table and depth < 4 and saturates(table[name].body, depth + 1)
+        return not isinstance(part, Over) and any(saturates(child, depth) for child in part.children)
+
+    if not isinstance(expr, Pow) or ((power := number_in(expr.exponent)) is not None and not 0 < power < 2):
+        return expr
+    if power == 1 or not saturates(expr.base, 0):
+        return expr
+    is_steep = [
+        Compare(">", expr.exponent, ZERO),
+        Compare("<", expr.exponent, num(2)),
+        Compare("!=", expr.exponent, ONE),
+    ]
+    return Where(Logic("and", (*is_steep * (power is None), _is_zero(expr.base))), ZERO, expr)
 
 
 class _Logarithms:
-    def __init__(self, variables: frozenset[str]) -> None:
+    def __init__(self, variables: frozenset[str], has_masks: bool) -> None:
+        """With `has_masks`, the model may set a logit to minus infinity, whose log_softmax is log(0)."""
+        self._has_masks = has_masks
         self._variables = variables
 
     def rewrite(self, expr: Expr, table: Table) -> Expr:
@@ -151,6 +180,8 @@ class _Logarithms:
         match expr:
             case Call("log", (argument,)):
                 return bool(argument.names)
+            case Over("log_softmax"):
+                return self._has_masks
             case Ref(name) if name in table and depth < 3 and table[name].body.size <= MAX_INLINED:
                 return self._has_log(table[name].body, table, depth + 1)
             case Div(top, _):
@@ -164,6 +195,9 @@ class _Logarithms:
             return expr
         if isinstance(expr, Ref):
             return self._safe(_opened(expr, table), weight, table, bases)
+        if isinstance(expr, Over):
+            bases.add(expr)
+            return Where(Logic("and", (_is_zero(weight), Compare("==", expr, Neg(Const("inf"))))), ZERO, expr)
         if not isinstance(expr, Call):
             return expr.map(lambda child: self._safe(child, weight, table, bases))
 
@@ -189,6 +223,14 @@ def _is_zero(expr: Expr) -> Expr:
 
 
 def _is_floored(expr: Expr) -> bool:
-    """Whether a small number, or a guard, has been added to keep `expr` from 0."""
+    """Whether a number keeps `expr` from 0: a small one, or any beside terms that are never negative."""
     terms = expr.terms if isinstance(expr, Add) else ()
-    return any(isinstance(term, Num) and 0 < term.value < ONE.value for term in terms)
+    floor = sum(term.value for term in terms if isinstance(term, Num))
+    return 0 < floor < 1 or (floor > 0 and all(isinstance(term, Num) or _is_positive(term) for term in terms))
+
+
+def _is_positive(expr: Expr) -> bool:
+    if isinstance(expr, Mul | Div):
+        return all(isinstance(child, Num) or _is_positive(child) for child in expr.children)
+    is_square = isinstance(expr, Pow) and number_in(expr.exponent) == 2
+    return is_square or (isinstance(expr, Call) and FUNCTIONS[expr.name].positive)

@@ -13,9 +13,9 @@ from operator import mul as times
 
 from symderiv.model.expr import (
     ONE,
-    ZERO,
     Add,
     Call,
+    Const,
     Div,
     Expr,
     Mul,
@@ -39,11 +39,11 @@ from symderiv.numeric.stable.algebra import (
     Vector,
     combined,
     factored,
-    is_negative,
     one_plus_exp,
     unit,
 )
 from symderiv.numeric.stable.guards import guarded, smooth_roots
+from symderiv.numeric.stable.kinks import smoothed
 from symderiv.numeric.stable.writing import Writer, call, canonical, log_number, weight_of, written
 
 MAX_REACH = 160
@@ -86,7 +86,7 @@ class _Rewriter:
         if isinstance(body, Over) and body.name in ("max", "min"):
             self._peaks.add(name)
         elif reach <= MAX_REACH and name not in self._variables:
-            if self.form(body).is_exponential:
+            if self.form(body).is_exponential or not (body.names or definition.indices):
                 self._exponential[name] = definition
             if any(map(self._is_shift, self.linear(body))):
                 self._logarithmic[name] = definition
@@ -232,6 +232,12 @@ class _Rewriter:
         power = number_in(exponent)
         if power is not None and _is_small_whole(power) and base.coefficient:
             return base ** int(power) if base.is_exponential or power < 0 else self._opaque(expr)
+        if exponent.names and base.coefficient > 0 and not base.is_exponential:
+            if all(isinstance(w, Const) or w == call("exp", ONE) for w in base.weights):
+                scale = self._writer.logarithm(base)
+                return Form(
+                    exponent=Vector((mul(a, written(scale)), k) for a, k in self.linear(exponent).items())
+                )
         if not base.is_exponential or self._is_signed(base):
             return self._opaque(expr)
         flat, stable = self._writer.split(base), self.stable(exponent)
@@ -333,7 +339,9 @@ class _Rewriter:
             case Ref(name, subs) if name in self._logarithmic:
                 return self.linear(self._logarithmic[name].at(subs))
             case Add(terms):
-                return self._smoothed(Vector(item for term in terms for item in self.linear(term).items()))
+                return smoothed(
+                    Vector(item for term in terms for item in self.linear(term).items()), writer, self.linear
+                )
             case Neg() | Mul() | Div():
                 product = Product().times(expr)
                 if len(product.top) == 1 and not product.bottom:
@@ -354,37 +362,6 @@ class _Rewriter:
                     return total
                 return self.linear(substitute(body, dict(zip(indices, expr.at, strict=True)))) - total
         return unit(self.stable(expr))
-
-    def _smoothed(self, linear: Linear) -> Linear:
-        """`linear` without its kinks if they cancel, as in `max(z, 0) + log(1 + exp(-abs(z)))`."""
-        if not any(isinstance(atom, Call) and atom in self._writer.arguments for atom in linear):
-            return linear
-        smooth: Linear = Vector()
-        for atom, amount in linear.items():
-            smooth += self._in_absolutes(atom) * amount
-        has_kink = any(isinstance(atom, Call) and atom.name == "abs" for atom in smooth)
-        return linear if has_kink else smooth
-
-    def _in_absolutes(self, atom: Expr) -> Linear:
-        match atom:
-            case Call("abs", (arg,)):
-                return _absolute(self.linear(arg))
-            case Call("relu", (arg,)):
-                return self._in_absolutes(call("max", arg, ZERO))
-            case Call("max" | "min" as name, args):
-                left, right = map(self.linear, args)
-                return (left + right + _absolute(left - right) * (1 if name == "max" else -1)) * _HALF
-            case Call("softplus"):
-                match list(self._writer.arguments.get(atom, {}).items()):
-                    case [(Call("abs", (arg,)), amount)]:
-                        inner = self.linear(arg) * amount
-                        return self._writer.softplus(inner) + (_absolute(inner) - inner) * _HALF
-        return unit(atom)
-
-
-def _absolute(linear: Linear) -> Linear:
-    scale = max(map(abs, linear.values()), default=Fraction(1))
-    return unit(call("abs", written(linear * ((-1 if is_negative(linear) else 1) / scale))), scale)
 
 
 def _is_small_whole(amount: Fraction) -> bool:
