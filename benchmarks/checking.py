@@ -1,4 +1,4 @@
-"""Measures `symderiv check`: its speed, and on given documents how much it decides and how many slips it finds.
+"""Measures `symderiv check`: its speed, how much it decides, and how many planted slips it finds.
 
 python benchmarks/checking.py                  time and memory at 100 and 1,000 steps
 python benchmarks/checking.py PATH...          verdicts, and planted slips, on those documents
@@ -22,6 +22,7 @@ import symderiv as sd
 from symderiv.checker.judging.verdicts import Judge
 from symderiv.checker.meaning.outline import outline
 from symderiv.checker.meaning.passages import Link
+from symderiv.checker.text.chains import partners
 from symderiv.checker.text.finding import find
 from symderiv.checker.text.vocabulary import Vocabulary
 
@@ -60,46 +61,57 @@ def speed() -> None:
 
 
 def slips_in(link: Link, vocabulary: Vocabulary) -> Iterator[tuple[str, int, int, str]]:
-    """One-token changes to the right side: the kind, the span, and the new text."""
+    """One-token changes to the right side: the kind, the span, and the new text.
+
+    Left alone is what a reader would not call a slip: a sum's limits, whose names are free, and the layout
+    and order of a derivative's variable.
+    """
     tokens, text = vocabulary.joined(link.right.side.tokens), link.right.side.formula.page.text
-    depth, scripts = 0, set()
-    for n, token in enumerate(tokens):
-        if (
-            depth
-            or (n and tokens[n - 1].is_("_"))
-            or (n and tokens[n - 1].is_("^") and tokens[n + 1 : n + 2] and tokens[n + 1].is_("(", "["))
-        ):
-            depth += token.is_("{") - token.is_("}")
-            scripts.add(n)
-    plain = [
-        (n, t) for n, t in enumerate(tokens) if t.kind == "name" and len(t.text) == 1 and t.text not in "deT"
-    ]
-    is_call = {n for n, _ in plain if tokens[n + 1 : n + 2] and tokens[n + 1].is_("(", "'")}
+    pairs = partners(tokens)
+    scripts: set[int] = set()
+    spared: set[int] = set()
+    for n, token in enumerate(tokens[:-1]):
+        argument = range(n + 1, pairs.get(n + 1, n + 1) + 1)
+        is_label = token.is_("^") and len(argument) > 2 and tokens[n + 2].is_("(", "[")
+        scripts.update(argument if token.is_("_") or is_label else ())
+        if token.is_("^", "_") and n and (tokens[n - 1].text in ("∑", "∏", "∂", "d") or n - 1 in spared):
+            spared.update(argument)
+    letters = {
+        n: text[token.start : token.end]
+        for n, (token, after) in enumerate(zip(tokens, [*tokens[1:], tokens[0]], strict=True))
+        if token.kind == "name"
+        and len(token.text) == 1
+        and token.text not in "deT"
+        and not after.is_("(", "'")
+        if n not in spared
+    }
     for n, token in enumerate(tokens):
         source = text[token.start : token.end]
+        if n in spared:
+            continue
         if token.is_("+", "-") and source in "+-":
             yield "sign", token.start, token.end, "-" if source == "+" else "+"
         elif token.kind == "number" and source.isdigit() and n not in scripts:
             yield "number", token.start, token.end, str(int(source) % 9 + 1)
         elif token.text in ("T", "⊤") and tokens[n - 1].is_("^"):
-            yield "transpose", tokens[n - 1].start, token.end, " "
-        elif (n, token) in plain and n not in is_call:
-            others = {
-                text[t.start : t.end]
-                for m, t in plain
-                if (m in scripts) == (n in scripts) and t.text != token.text and m not in is_call
-            }
-            for other in sorted(others)[:2]:
+            is_layout = n == len(tokens) - 1 or (tokens[n - 3].is_("∂") and tokens[n + 1].is_("}"))
+            yield from [("transpose", tokens[n - 1].start, token.end, " ")] * (not is_layout)
+        elif n in letters:
+            alike = [m for m in letters if (m in scripts) == (n in scripts) and tokens[m].text != token.text]
+            for other in sorted({letters[m] for m in alike})[:2]:
                 yield (
                     "index" if n in scripts else "symbol",
                     token.start,
                     token.end,
-                    f"{other} " if "\\" in other else other,
+                    other + " " * ("\\" in other),
                 )
 
 
 def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
-    """Plants up to `count` slips, one at a time, in steps that hold. Only the chain with the slip is judged again."""
+    """Plants up to `count` slips, one at a time, in steps that hold.
+
+    Only the chain with the slip is judged again.
+    """
     text = path.read_text(encoding="utf-8-sig")
     clean = Judge(outline(find(text, str(path), path.parent), []))
     options = defaultdict(list)
@@ -122,15 +134,15 @@ def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
             changed = json.dumps(notebook)
         judge = Judge(outline(find(changed, str(path), path.parent), []))
         judge.findings.favourites, judge.findings.proven = favourites, set(clean.findings.proven)
+        judge.outline.knowledge.confirmed = set(clean.outline.knowledge.confirmed)
         rulings = judge.rule(judge.outline.passages[n])
         own = rulings[clean.outline.passages[n].links.index(link)]
         verdict = "wrong" if any(ruling and ruling.verdict == "wrong" for ruling in rulings) else own.verdict
         results[kind, verdict] += 1
         if show and verdict != "wrong":
-            around = f"{page.text[max(0, start - 35) : start]}«{page.text[start:end]}→{new}»{page.text[end : end + 25]}"
-            print(
-                f"  {path.name}:{link.place.line} {verdict} {' '.join(around.split())} ({own.message}; {own.conventions})"
-            )
+            before, after = page.text[max(0, start - 35) : start], page.text[end : end + 25]
+            around = " ".join(f"{before}«{page.text[start:end]}→{new}»{after}".split())
+            print(f"  {path.name}:{link.place.line} {verdict} {around} ({own.message})")
     return results
 
 

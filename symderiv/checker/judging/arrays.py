@@ -280,7 +280,7 @@ class Batch:
         else:
             values = moved.value(body)
         axes, data = world.filled(values, [stencil])
-        fine, coarse = data @ _FINE / world.step, data @ _COARSE / world.step
+        fine, coarse = ((data - data[..., :1]) @ weights / world.step for weights in (_FINE, _COARSE))
         # The two estimates part near a kink or a pole.
         trusted = np.abs(fine - coarse) <= 3e-4 * np.abs(fine) + 10 * world.step**2 * (
             1 + np.abs(data[..., 0])

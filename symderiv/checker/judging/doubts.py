@@ -8,13 +8,18 @@ from symderiv.checker.judging.search import Attempt
 from symderiv.checker.judging.wording import sym_name
 from symderiv.checker.meaning.knowledge import LOSSES
 from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Doubt, Reading, shown
+from symderiv.checker.meaning.usage import base_of
 from symderiv.model.expr import Derivative, Expr, Ref, Size, Unspecified
+
+_DATA = ("x", "X", "y", "Y", "t", "λ", "ε")
+"""Names that are less likely than others to lack a definition."""
 
 
 def missing_path(attempt: Attempt) -> Doubt:
     r = attempt.reading
     slope = max(attempt.pathless, key=lambda slope: slope.of <= r.inputs.keys())
     ends = sorted(name for name in r.reach(slope.of) if name in r.inputs and not name.startswith("#"))
+    ends.sort(key=lambda name: base_of(name) in _DATA)
     others = {other.by for other in r.slopes} | r.usage.differentiated
     culprit = next(
         (name for name in ends if name in slope.of or name in others), ends[0] if ends else slope.by

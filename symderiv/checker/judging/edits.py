@@ -1,4 +1,7 @@
-"""The single edits that might repair a side: a sign, an index, a transpose, a number, a symbol or a factor."""
+"""The single edits that might repair a side.
+
+A sign, an index, a transpose, a number, a symbol or a factor.
+"""
 
 from __future__ import annotations
 

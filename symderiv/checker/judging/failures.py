@@ -1,7 +1,7 @@
 """Rules on a step that no reading makes hold: it is wrong, undecided, an equation, or an old slip carried on.
 
-A failure is wrong if nothing casts doubt on how it was read. Otherwise it is wrong only if one small edit, of a
-kind that outweighs each doubt, makes it hold: that shows that the step was understood.
+A failure is wrong if nothing casts doubt on how it was read. Otherwise it is wrong only if one small edit,
+of a kind that outweighs each doubt, makes it hold: that shows that the step was understood.
 """
 
 from __future__ import annotations
@@ -111,7 +111,9 @@ class Findings:
         return self._wrong(failure.question, failed, repair, link)
 
     def missing_transpose(self, question: Question, held: Attempt, link: Link) -> Ruling | None:
-        """A step that holds for scalars is wrong if its neighbours use arrays, and for those it lacks a transpose."""
+        """A step that holds for scalars is wrong if its neighbours use arrays, and for those it lacks a
+        transpose.
+        """
         r = held.reading
         hints = r.knowledge.hints[link.moment.section]
         if (
@@ -175,8 +177,9 @@ class Findings:
             failure.passage.is_solving
             or (len(failure.passage.links) == 1 and not self._is_call(failure.question.left))
         ):
+            is_long = min(failure.question.left.size, failure.question.right.size) > 8
             cause = "it is not an identity: it may be an equation, or rest on a definition that is missing"
-            yield Doubt(cause, "", False, (*SLIPS_OF_THE_PEN, "number", "factor"))
+            yield Doubt(cause, "", False, EDITS if is_long else (*SLIPS_OF_THE_PEN, "number", "factor"))
         for meaning in r.meanings.values() if is_derivative else ():
             if meaning.moment.section != r.now.section and meaning.source not in self.proven:
                 yield Doubt(f"the definition on line {meaning.place.line} may not be the one that is meant")

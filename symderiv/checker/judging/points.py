@@ -62,7 +62,10 @@ def _uniform(name: str, shape: tuple[int, ...], stream: int) -> Array:
 def draw(
     claim: Claim, sizes: dict[str, int], spread: str, count: int, provisos: tuple[Proviso, ...], inverts: bool
 ) -> dict[str, Array]:
-    """Each input at `count` points: all between 0 and 1 (`unit`), larger (`wide`) or of both signs (`signed`)."""
+    """Each input at `count` points.
+
+    All between 0 and 1 (`unit`), larger (`wide`) or of both signs (`signed`).
+    """
     r = claim.reading
     varied = {slope.by for slope in r.slopes}
     inputs = {}

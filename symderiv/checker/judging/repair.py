@@ -62,9 +62,10 @@ class Mender:
                 replace(question, left=syntax, subject=syntax) if on_left else replace(question, right=syntax)
             )
             if held := self._held(mended, edit, len(seen) < _UNDER_FACTS):
-                repair = Repair(
-                    edit, on_left, editor.written(edit), _outline(mended.left) == _outline(mended.right)
+                is_trivial = (
+                    _outline(mended.left) == _outline(mended.right) or held.claim.left == held.claim.right
                 )
+                repair = Repair(edit, on_left, editor.written(edit), is_trivial)
                 if not held.is_conditional:
                     yield repair
                 conditional.append(repair)
@@ -74,7 +75,7 @@ class Mender:
         """The likeliest first: those of the right side, then those of the left."""
         failed = self.failed
         left, right = ((side, self.vocabulary.joined(side.tokens)) for side in (self.left, self.right))
-        inputs = [name for name in failed.reading.inputs if len(name) == 1]
+        inputs = [name for name in (*failed.reading.inputs, *failed.reading.definitions) if len(name) == 1]
         editors = Editor(*right, *left, inputs), Editor(*left, *right, inputs)
         ratio = failed.outcome.ratio if failed.outcome.kind == "differ" else None
         for on_left, editor in enumerate(editors):

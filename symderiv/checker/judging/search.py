@@ -102,7 +102,10 @@ class Search:
 
     @property
     def primary(self) -> Attempt:
-        """The reading to report a failure by: the likeliest, or if that makes no sense, one that is as safe."""
+        """The reading to report a failure by.
+
+        The likeliest, or if that makes no sense, one that is as safe.
+        """
         first = self.attempts[0]
         if isinstance(first.problem, Mismatch) and first.problem.declared:
             return first
@@ -159,7 +162,8 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
         cost, _, choices = heapq.heappop(queue)
         tried = attempt(question, choices)
         yield tried
-        # After a reading that made no sense, one more change costs little. After one that did, it is a long shot.
+        # After a reading that made no sense, one more change costs little. After one that did, it
+        # is a long shot.
         base = cost * (0.6 if tried.outcome.kind == "differ" and not tried.is_vacuous else 0.8) + 0.3 * bool(
             choices
         )
@@ -171,10 +175,21 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
                     heapq.heappush(queue, (base + price + 0.1 * (answer - 1), next(numbers), changed))
 
 
+def _reshapes(r: Reading) -> bool:
+    """Whether a reading departs from the likeliest shapes, which is less plausible than a silent fact."""
+    return any(
+        isinstance(question, tuple) and question[0] in ("is array", "rank", "product")
+        for question in r.choices
+    )
+
+
 def search(
     question: Question, limit: int, favourites: list[Choices], is_urgent: Callable[[Search], bool] = bool
 ) -> Search:
-    """`favourites` are readings that held nearby. The search goes past `_USUAL` readings only if it `is_urgent`."""
+    """`favourites` are readings that held nearby.
+
+    The search goes past `_USUAL` readings only if it `is_urgent`.
+    """
     attempts: list[Attempt] = []
     fallback: Attempt | None = None
     work = 0
@@ -187,7 +202,7 @@ def search(
             if len(attempts) <= _WITH_FACTS and not fallback
             else None
         )
-        if found and not found.is_conditional:
+        if found and not found.is_conditional and not (fallback and _reshapes(found.reading)):
             return Search(attempts, found, favourites)
         if found and not fallback:
             fallback, limit = found, len(attempts) + _PATIENCE

@@ -133,7 +133,10 @@ class Trial:
         return outcome
 
     def _at_some_points(self, sizes: dict[str, int], provisos: tuple[Proviso, ...]) -> Outcome:
-        """An analytic identity that holds on the unit cube holds wherever it is defined. A kink needs both signs."""
+        """An analytic identity that holds on the unit cube holds wherever it is defined.
+
+        A kink needs both signs.
+        """
         best = Outcome("undefined")
         for spread in ("unit", "signed", "wide"):
             if best.kind == "agree" and not (spread == "signed" and self.is_piecewise):

@@ -106,7 +106,9 @@ class Judge:
         return Ruling("statement", f"{link.note} anew: it differs from the earlier definition")
 
     def _claim(self, link: Link, chain: _Chain) -> Ruling:
-        """After a side that is wrong or undecided, the next may go on from it, or return to the last good one."""
+        """After a side that is wrong or undecided, the next may go on from it, or return to the last good
+        one.
+        """
         if link.right.problem:
             return unread(link.right.problem, link.right)
         earlier = chain.good if chain.good is not link.left else None
@@ -116,6 +118,8 @@ class Judge:
             if direct
             else None
         )
+        if found and found.success and found.success.provisos and may_be_equation(link, chain.passage):
+            return Ruling("statement", "an assumption")
         if direct and found and found.success:
             return self.findings.missing_transpose(direct, found.success, link) or self._held(
                 found.success, chain
@@ -152,6 +156,8 @@ class Judge:
         if len(chain.passage.links) > 1:
             chain.familiar |= symbols(r, claim.left) | symbols(r, claim.right)
         self.findings.proven.update(meaning.source for meaning in r.meanings.values() if r.slopes)
+        if not r.choices:
+            r.knowledge.confirmed.update((variable.key, r.now.section) for variable in r.inputs.values())
         stated = [proviso for proviso in held.provisos if points.is_stated(claim, proviso)]
         conventions = [*r.conventions, *(f"as stated, {wording.fact(claim, proviso)}" for proviso in stated)]
         conventions += [f"where {wording.expression(r, claim.given)}"] if claim.given else []

@@ -99,7 +99,8 @@ def counterexample(claim: Claim, outcome: Outcome) -> str:
     entry = [str(n + r.first) for index, n in zip(claim.free, at, strict=False) if index.name[0] == "#"]
     where = "at " + ", ".join(values[:10]) + ", ..." * (len(values) > 10) + ": " if values else ""
     left, right = (f"{float(side[outcome.witness]) + 0:.6g}" for side in (outcome.left, outcome.right))
-    return f"{where}{f'in entry {chr(44).join(entry)}, ' * bool(entry)}the left is {left} and the right is {right}"
+    where += f"in entry {','.join(entry)}, " * bool(entry)
+    return f"{where}the left is {left} and the right is {right}"
 
 
 def _array(values: Array) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from symderiv.checker.meaning import builtins, variables
-from symderiv.checker.meaning.knowledge import Meaning
+from symderiv.checker.meaning.knowledge import PROBABILITIES, Meaning
 from symderiv.checker.meaning.positions import position, subscripted
 from symderiv.checker.meaning.queries import names_in, script_letters, script_text
 from symderiv.checker.meaning.reading import Reading, Scope, Variable
@@ -198,5 +198,5 @@ def unspecified(r: Reading, invoked: Invoked, scope: Scope, order: int = 0) -> V
         if not args[0].rank or r.prefer(("entry by entry", key), usual):
             return entrywise(r, lambda entry: Unspecified(key, order, entry), args)
     if len(args) > 1:
-        r.doubt(f"{name.text} is not defined", decisive=name.text in ("p", "P", "q", "Pr"))
+        r.doubt(f"{name.text} is not defined", decisive=name.text in PROBABILITIES)
     return builtins.generic(r, key, args + indices)

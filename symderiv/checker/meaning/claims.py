@@ -134,7 +134,7 @@ def _with_implied_sums(r: Reading, question: Question) -> tuple[Expr, Expr]:
             )
         r.learnt["sums"] = tuple(sums.implied(side, frozenset(kept), indices) for side in sides)
     summed: tuple[Expr, Expr] = r.learnt["sums"]
-    if summed != sides and r.prefer("implied sums", r.knowledge.sums_implied):
+    if summed != sides and r.prefer("implied sums", r.knowledge.sums_implied or summed[0] == sides[0]):
         r.convention("a repeated index is summed over")
         return summed
     return sides

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from symderiv.checker.meaning.knowledge import LOSSES, Knowledge, Meaning, Moment
+from symderiv.checker.meaning.knowledge import LOSSES, PROBABILITIES, Knowledge, Meaning, Moment
 from symderiv.checker.meaning.passages import Link, Member
 from symderiv.checker.meaning.queries import (
     TWO,
@@ -180,7 +180,7 @@ class Definer:
             return True
         if head.name.primes and self.knowledge.meanings.get(head.name.text):
             return True
-        if head.parameters is None or body is None:
+        if head.parameters is None or body is None or head.name.text in PROBABILITIES:
             return False
         return any(call.function == head.name for call in applications(body)) or bool(
             earlier and is_number(body)

@@ -123,7 +123,9 @@ def _holds_fixed(r: Reading, entry: Expr, by: str, question: object) -> bool:
     first = r.slopes[0] if r.slopes else None
     is_factor = first is not None and first.of != entry.names and isinstance(entry, Ref)
     usual = r.choose(HELD_FIXED, [is_factor, True, False], 0.7)
-    held = r.prefer(("held fixed", question), usual, 0.9)
+    held = r.prefer(
+        (HELD_FIXED, question, sum(slope[:2] == (entry.names, by) for slope in r.slopes)), usual, 0.9
+    )
     if held:
         r.convention(f"other names are held fixed in a derivative by {shown(by)}")
     return held

@@ -8,20 +8,24 @@ from symderiv.checker.meaning import sums
 from symderiv.checker.meaning.dims import LARGEST_DECLARED
 from symderiv.checker.meaning.knowledge import Declaration
 from symderiv.checker.meaning.reading import Reading, Variable
-from symderiv.checker.meaning.usage import Form
+from symderiv.checker.meaning.usage import Form, base_of
 from symderiv.checker.meaning.values import array_rank
 from symderiv.checker.text.syntax import Name
 from symderiv.model.expr import ONE, ZERO, Expr, Num, Shape
 
 
 def undefined(r: Reading, name: Name, form: Form) -> Variable:
-    declared = _declaration(r, form.key)
+    declared = _declaration(r, name, form.key)
     shape = declared_shape(r, declared) if declared else ()
-    if declared and declared.form.indices <= form.indices <= declared.form.indices + len(shape):
+    # With x a vector, x_i is one of its entries, unless it turns out to be one of several such vectors.
+    may_be_sample = declared is not None and len(shape) == 1 and form.indices == declared.form.indices + 1
+    if may_be_sample and (
+        r.learnt.get(("rank", form)) or (name.bold and r.prefer(("is array", form), bool(form.labels)))
+    ):
+        rank, is_loose = form.indices + 1, False
+    elif declared and declared.form.indices <= form.indices <= declared.form.indices + len(shape):
         r.has_shapes |= bool(shape)
-        rank, is_loose = declared.form.indices + len(shape), False
-    elif declared and shape and form.labels > declared.form.labels and not form.subs:  # one sample of it
-        rank, is_loose = form.labels + len(shape), False
+        rank, is_loose = declared.form.indices + len(shape), may_be_sample and base_of(form.key) == "x"
     else:
         declared = declared if name.bold or form.labels else None
         rank = form.indices + _rank(r, name, form)
@@ -39,13 +43,14 @@ def undefined(r: Reading, name: Name, form: Form) -> Variable:
     return replace(known, loose=(form,)) if is_loose else known
 
 
-def _declaration(r: Reading, key: str) -> Declaration | None:
+def _declaration(r: Reading, name: Name, key: str) -> Declaration | None:
     """The declared shape, unless this reading takes it to be meant for something else."""
     declared = None if r.learnt.get("undeclared") else r.knowledge.declaration(key, r.now)
     if declared and declared.moment.section != r.now.section:
         r.memo["declared elsewhere"] = True
-        if not r.prefer("shapes declared elsewhere", cost=1.4) or not r.prefer(
-            ("as declared", key), cost=2.5
+        is_certain = (name.bold and declared.shape) or (key, r.now.section) in r.knowledge.confirmed
+        if not is_certain and not (
+            r.prefer("shapes declared elsewhere", cost=1.4) and r.prefer(("as declared", key), cost=2.5)
         ):
             return None
     return declared
@@ -56,8 +61,9 @@ def _rank(r: Reading, name: Name, form: Form) -> int:
     rank: int = r.learnt.get(("rank", form), 0)
     is_entry = form.subs > 1 or (form.subs and form.labels)
     hinted = r.hinted and form in r.knowledge.hints[r.now.section]
-    if not rank and ((name.bold and not is_entry) or hinted):
-        r.has_shapes = True
+    is_marked = hinted or (name.bold and not is_entry)
+    r.has_shapes |= is_marked
+    if is_marked and not rank:
         if r.prefer(("is array", form), cost=1.3 if form.subs else 2):
             rank = r.learnt["rank", form] = array_rank(r, form)
             if form in r.forms:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,9 +26,11 @@ from symderiv.model.expr import Expr, Num, num
 LOSSES = ("L", "J", "L_cal", "E", "C", "ℓ", "loss", "Loss", "cost", "Cost")
 """Names that are a loss by custom."""
 
+PROBABILITIES = ("P", "p", "q", "Pr")
+
 _NEAR = 3
 """So many formulas on, a definition can still be the "where ..." of a step."""
-_ALTERNATIVES = 4
+_ALTERNATIVES = 12
 _LAYERS = 8
 
 
@@ -62,7 +65,7 @@ class Meaning:
     def is_opaque(self) -> bool:
         """Whether it speaks of probabilities, which a later form of it may spell out."""
         return any(
-            len(call.args) > 1 and call.function.text in ("P", "p", "Pr") for call in applications(self.body)
+            len(call.args) > 1 and call.function.text in PROBABILITIES for call in applications(self.body)
         )
 
     @cached_property
@@ -106,6 +109,8 @@ class Knowledge:
     """For each name, what it is differentiated by."""
     from_zero: set[int] = field(default_factory=set)
     """The sections in which labels count from 0."""
+    confirmed: set[tuple[str, int]] = field(default_factory=set)
+    """Keys whose declared shape has let a step hold, each with the section of that step."""
     sums_implied: bool = False
     _same: dict[int, int] = field(default_factory=dict)
     _instances: dict[tuple[Meaning, Expr], Meaning] = field(default_factory=dict)
@@ -208,39 +213,35 @@ class Knowledge:
         return found
 
     def _rank(self, name: Name, key: str, now: Moment) -> tuple[list[Meaning], list[Meaning]]:
-        fresh = self.declaration(key, now)
+        declared = self.declaration(key, now)
         near: list[tuple[tuple[int, ...], Meaning]] = []
-        far: list[tuple[tuple[int, ...], Meaning]] = []
+        far: list[Meaning] = []
         for meaning in self.all_for(name, key):
             then = meaning.moment
-            ahead = then.order > now.order
-            close = then.section == now.section and then.formula - now.formula <= _NEAR
-            outdated = (
-                fresh and then.section < fresh.moment.section <= now.section and self._repeats(key, fresh)
-            )
-            if meaning.kind == "value" or outdated:
+            if meaning.kind == "value":
                 continue
-            rank = (
-                (-1 if meaning.kind == "where" else 1) if ahead else 0 if then.section == now.section else 2
-            )
+            is_ahead = then.order > now.order
+            is_close = then.section == now.section and then.formula - now.formula <= _NEAR
+            is_outdated = declared and then.section < declared.moment.section <= now.section
+            if meaning.kind == "solution" or is_outdated or (is_ahead and not is_close):
+                far.append(meaning)
+                continue
+            if is_ahead:
+                place = -1 if meaning.kind == "where" else 1, then.order
+            else:
+                place = 0 if then.section == now.section else 2, -self._same.get(then.order, then.order)
             # Of equal definitions the shortest is the one that names its parts.
-            origin = self._same.get(then.order, then.order)
-            order = (
-                rank,
-                then.order if ahead else -origin,
+            form = (
                 meaning.is_instance,
                 meaning.is_opaque,
                 not meaning.stands_alone,
                 meaning.body.size * meaning.stands_alone,
-                then.order,
             )
-            (far if meaning.kind == "solution" or (ahead and not close) else near).append((order, meaning))
-        near.sort(key=lambda pair: pair[0])
-        far.sort(key=lambda pair: abs(pair[1].moment.order - now.order))
-        return [m for _, m in near[: 3 * _ALTERNATIVES]], [m for _, m in far[:2]]
-
-    def _repeats(self, key: str, declaration: Declaration) -> bool:
-        return self.declarations[key][0].moment.section < declaration.moment.section
+            near.append(((*place, *form, then.order), meaning))
+        best = heapq.nsmallest(_ALTERNATIVES, near, key=lambda pair: pair[0])
+        return [meaning for _, meaning in best], heapq.nsmallest(
+            2, far, key=lambda m: abs(m.moment.order - now.order)
+        )
 
     def stated_value(self, name: Name, key: str, now: Moment) -> Meaning | None:
         if name.text not in self.meanings:

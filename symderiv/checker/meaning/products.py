@@ -235,7 +235,9 @@ def _factor(r: Reading, row: Row, n: int, syntax: Factors, scope: Scope) -> tupl
 
 
 def _reaches(r: Reading, row: Row, n: int) -> tuple[list[int], float]:
-    """Where the operand of the operator or function at `n` may end, the likeliest first, and a cost to vary it."""
+    """Where the operand of the operator or function at `n` may end, the likeliest first, and a cost to vary
+    it.
+    """
     item, first = row[n][1], row[n + 1][1]
     one, run, rest = _end_of_factor(row, n + 1), _end_of_run(row, n + 1), len(row)
     if isinstance(item, Opaque):

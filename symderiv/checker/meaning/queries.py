@@ -120,4 +120,6 @@ def has_derivative(expr: Expr | None) -> bool:
 
 def is_number(expr: Expr | None) -> bool:
     """Whether `expr` names no variable."""
-    return expr is not None and all(built_in(name.text) or name.text in ("e", "π") for name in names_in(expr))
+    return expr is not None and all(
+        built_in(name.text) or letter_of(name) in ("e", "π") for name in names_in(expr)
+    )

@@ -28,7 +28,10 @@ MAX_WORK = 60_000
 """Nodes of syntax that one reading may interpret, counting all its fresh starts."""
 
 SLIPS_OF_THE_PEN = ("sign", "index", "transpose", "typo")
-"""Kinds of edit that no convention would explain. A `typo` is a symbol in place of one that stands beside it."""
+"""Kinds of edit that no convention would explain.
+
+A `typo` is a symbol in place of one that stands beside it.
+"""
 EDITS = (*SLIPS_OF_THE_PEN, "number", "symbol", "factor")
 
 # Questions that matter outside the code that asks them.
@@ -70,7 +73,10 @@ class Variable:
     key: str
     shape: Shape
     ambient: tuple[tuple[str, Expr], ...] = ()
-    """Index letters that its definition uses without binding them, and their lengths: further, leading axes."""
+    """Index letters that its definition uses without binding them, and their lengths.
+
+    Further, leading axes.
+    """
     row: bool | None = False
     loose: tuple[Form, ...] = ()
 

@@ -13,6 +13,7 @@ from symderiv.model.expr import ZERO, Expr, Over, Shape
 
 _COEFFICIENTS = frozenset("λαηεγτρκνπNT")
 """Letters that are taken for scalars beside an array, unless something else says otherwise."""
+_MATRICES = frozenset("AWXUVΣΘΛΦ")
 _KINDS = ("a scalar", "a vector", "a matrix")
 
 
@@ -76,7 +77,7 @@ def array_rank(r: Reading, form: Form, beside: int = 0) -> int:
 def promote(r: Reading, value: Value, beside: int = 0, among: Callable[[Form], bool] = bool) -> None:
     """Start again with a scalar `value` as an array, if one of its symbols can be one."""
     for form in filter(among, value.loose):
-        if r.prefer(("is array", form), not is_coefficient(form), 1.3):
+        if base_of(form.key) in _MATRICES or r.prefer(("is array", form), not is_coefficient(form), 1.3):
             r.learn(("rank", form), array_rank(r, form, beside))
 
 

@@ -91,7 +91,9 @@ def _other_case(r: Reading, name: Name, symbol: Symbol, key: str, scope: Scope) 
     capital = Name(name.text[0].upper() + name.text[1:], labels=() if symbol.labels else name.labels)
     whole = variable(r, capital, replace(scope, lift=()))
     subs = symbol.labels + symbol.subs
-    if whole.rank == 2 and not r.prefer(("rows are samples", key), len(subs) == 2 or key[0] not in "WΘ"):
+    is_weight = key[0] in "WΘ"  # some write the weight from i to j as w_ij, and W the other way round
+    may_turn = whole.rank == 2 and (len(subs) == 1 or is_weight)
+    if may_turn and not r.prefer(("rows are samples", key), len(subs) == 2 or not is_weight):
         subs = (Slice(), *subs) if len(subs) == 1 else subs[::-1]
     return replace(subscripted(r, whole, subs, scope), row=False)
 
@@ -113,7 +115,11 @@ def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
         )
 
     near, far = (
-        [m for m in ms if usable(m) and m.moment.order not in r.excluded]
+        [
+            m
+            for m in ms
+            if usable(m) and (m.kind != "solution" or r.excluded) and m.moment.order not in r.excluded
+        ]
         for ms in knowledge.candidates(name, form.key, r.now)
     )
     if any(other == form for _, other in r.open):
@@ -131,7 +137,10 @@ def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
 
 
 def _is_meant(r: Reading, value: Meaning) -> bool:
-    """Whether a step may use a stated value: it gives a number, or the value is stated beside it or for a bias."""
+    """Whether a step may use a stated value.
+
+    It gives a number, or the value is stated beside it or for a bias.
+    """
     is_beside = 0 <= r.now.formula - value.moment.formula <= 1 or ZERO in value.name.subs
     return value.parameters is None and value.moment.order not in r.excluded and (r.gives_number or is_beside)
 
@@ -246,7 +255,10 @@ def _instance(r: Reading, meaning: Meaning, form: Form, lifts: tuple[bool, ...])
 
 
 def name_value(r: Reading, key: str, body: Value, given: tuple[Index, ...], scope: Scope) -> Variable:
-    """A variable defined as `body`, whose first axes are `given`. It is an old one if that is all `body` is."""
+    """A variable defined as `body`, whose first axes are `given`.
+
+    It is an old one if that is all `body` is.
+    """
     indices = (*given, *r.fresh(body.shape))
     expr = body.at(*indices[len(given) :])
     if known := r.variables.get((key, len(indices))):

@@ -57,6 +57,9 @@ def model_text(model: Model) -> str:
         lines.append(
             f"{given.name}: data{shape}" + (f" in {dimension_text(given.labels)}" if given.labels else "")
         )
+    lines += [
+        f"{d.name}: data[{', '.join(map(dimension_text, d.shape))}]" for d in model.definitions if d.shape
+    ]
     for own in model.own_functions:
         lines.append(f"def {own.name}({', '.join(own.parameters)}): return {to_sym(own.body, model)}")
     for assumption in model.assumptions:

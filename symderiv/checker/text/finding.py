@@ -189,7 +189,8 @@ class _Scan:
         end = self._find(re.escape(closer), start)
         limit = self._paragraph_end(start)
         if display and end < len(self.text):
-            # Blank lines may part the rows of a display, but a stray `$$` must not swallow the prose after it.
+            # Blank lines may part the rows of a display, but a stray `$$` must not swallow the
+            # prose after it.
             prose = self._find(r"\n[ \t]*\n(?:\#|```|[^\W\d_]+,? [^\W\d_]{2,},? [^\W\d_]{2,} )", start)
             limit = max(limit, prose)
         closed = end <= limit and end < len(self.text)

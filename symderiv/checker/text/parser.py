@@ -167,8 +167,9 @@ class _Parser:
         return items[0] if len(items) == 1 else Factors(tuple(items), tuple(joins))
 
     def _full_stop(self) -> str:
-        """Some write a product with one."""
-        return "·" if self._peek(1) is not _END and self._accept(".") else ""
+        """Some write a product with one, but `np.dot` is none."""
+        is_code = self._peek(1).kind == "name" and self._peek(1).end - self._peek(-1).start == 3
+        return "·" if self._peek(1) is not _END and not is_code and self._accept(".") else ""
 
     def _item(self) -> Expr:
         self._deeper()

@@ -33,7 +33,8 @@ def cases(rows: list[list[Tokens]], parse: Parse) -> Expr:
     for cells in rows:
         row = [token for cell in cells if cell for token in [*cell, Token("sign", ",", 0, 0)]]
         cut = next((n for n in outermost(row) if row[n].kind == "text" or row[n].is_(*_PAUSES)), 0)
-        value, test = row[:cut], [token for token in row[cut:] if not token.is_(".", *_PAUSES)]
+        value, test = row[:cut], [token for token in row[cut:] if not token.is_(*_PAUSES)]
+        test = test[: -1 if test and test[-1].is_(".") else None]
         values.append(parse(split(split(value, "∈")[0], "=")[-1]))
         words = "".join(token.text for token in test).lower()
         if any(word in words for word in _OTHERWISE):

@@ -1,0 +1,121 @@
+"""What authors write. Each case is its formulas and one letter for the verdict on each `=`.
+
+`‹right¦wrong›` marks a slip: the case is also run with the wrong text, and must then have exactly one finding.
+"""
+
+# ruff: noqa: E501
+import re
+
+import pytest
+
+from tests.checker.common import checked, displayed, verdicts
+
+LOGISTIC = (r"z = w^T x + b", r"a = \sigma(z)", r"L = -y \log a - (1 - y) \log(1 - a)")
+SOFTMAX = r"p_i = \frac{e^{z_i}}{\sum_k e^{z_k}}"
+
+# fmt: off
+STRUCTURE = {
+    "a row that starts with = goes on": ([r"\begin{aligned} (a+b)^2 &= (a+b)(a+b) \\ &= a^2 ‹+¦-› 2ab + b^2 \end{aligned}"], "hh"),
+    "so does a block": ([r"(a+b)^2 = (a+b)(a+b)", r"= a^2 + ‹2¦3›ab + b^2"], "hh"),
+    "a broken line": ([r"\begin{aligned} «(a+b)^2|a» &= 2a \\ &\quad ‹+¦-› 2b \end{aligned}"], "h"),
+    "a line broken in a bracket": ([r"\begin{split} «c(a+b)^2|a» &= c \biggl( 2a \\ &\quad ‹+¦-› 2b \biggr) \end{split}"], "h"),
+    "eqnarray": ([r"\begin{eqnarray} f &=& x^3 \\ «f|x» &=& ‹3¦2› x^2 \end{eqnarray}"], "sh"),
+    "a column of comments": ([r"\begin{align} «x^2 y|x» &= y «x^2|x» && \text{as } «y^2|y» = 2y \\ &= ‹2¦4› x y \end{align}"], "hhh"),
+    "cases as a brace": ([r"f = xy", r"\begin{cases} «f|x» = y \\ «f|y» = ‹x¦y› \end{cases}"], "shh"),
+    "separators": ([r"f = xy, \quad «f|x» = y \text{ and } «f|y» = x \Rightarrow «f^2|x» = 2 f ‹y¦x›"], "shhh"),
+    "approx ends a chain": ([r"e^x \approx 1 + x = x + 1"], "h"),
+    "decoration": ([r"\boxed{«x^3|x» = \color{red}{‹3¦2›} \underbrace{x^2}_{u}}. \tag{4} \label{a}"], "h"),
+    "a typed number": ([r"«x^3|x» = ‹3¦2› x^2 ~~(2)"], "h"),
+    "a second definition that is equal": ([r"J = (a+b)^2", r"J = a^2 + 2ab + b^2"], "sh"),
+    "one that differs": ([r"J = a^2", r"J = a^3", r"«J|a» = 3a^2", r"«J|a» = 2a"], "sshc"),
+    "a definition after its use": ([r"«L|w» = ‹2¦3› r x", r"Let us say where $L = r^2$ and $r = wx - y$."], "hss"),
+    "reversed definitions": ([r"\sum_k e^{z_k} = S", r"q := 1/S", r"u \triangleq q^2", r"«u|z_j» = -2 q^‹3¦2› e^{z_j}"], "sssh"),
+    "no path": ([r"L = (z - y)^2", r"«L|w» = 2 (z - y) x", r"«L|w» = «L|z» «z|w»"], "suu"),
+    "a stated zero": ([r"z = wx", r"«z|b» = 0"], "sh"),
+    "an unknown loss": ([r"y = \gamma x + \beta", r"«L|\gamma» = «L|y» ‹x¦\gamma›"], "sh"),
+    "an unknown activation": ([r"a = g(wx)", r"«a|w» = g'(wx) ‹x¦w›", r"g'(z) = g(z)(1 - g(z))"], "shu"),
+    "updates": ([r"J = w^2", r"w = w - \eta «J|w» = w - ‹2¦3› \eta w", r"b \leftarrow b - 1"], "ssh"),
+    "an equation being solved": ([r"J = (wx - y)^2", r"«J|w» = ‹2¦3› x (wx - y) = 0", r"w x^2 = x y", r"w = y / x"], "shsss"),
+    "a stated point": ([r"f(x, y) = x y^2", r"Let $x = 2$ and $y = 3$.", r"«f|y» = ‹12¦13›"], "sssh"),
+    "a point that is not stated": ([r"f = x y^2", r"«f|y» = 0.25"], "su"),
+    "rounded numbers": ([r"\frac{1}{1 + e^{-1}} = 0.‹73¦83›"], "h"),
+    "labels that sum to 1": ([SOFTMAX, r"L = -\sum_i y_i \log p_i", r"«L|z_j» = p_j ‹-¦+› y_j"], "ssc"),
+    "the same, stated": ([SOFTMAX, r"\sum_i y_i = 1", r"L = -\sum_i y_i \log p_i", r"«L|z_j» = p_‹j¦i› - y_j"], "sssh"),
+    "labels of 0 or 1": ([r"\log(y p + (1-y)(1-p)) = y \log p + (1 - y) \log(1-p)"], "c"),
+    "labels of either sign": ([r"L = (1 - y z)^2", r"«L|z» = 2 (z - y)"], "sc"),
+    "symmetry": ([r"\nabla_x x^T A x = 2 A x"], "c"),
+    "different indices": ([SOFTMAX, r"«p_i|z_j» = -p_i p_j"], "sc"),
+    "the same, written": ([SOFTMAX, r"«p_i|z_j» = -p_i p_‹j¦i› \quad (i \neq j)"], "sh"),
+    "the same, in the prose": ([SOFTMAX, r"If $i = j$:", r"«p_i|z_j» = p_i (1 ‹-¦+› p_j)"], "ssh"),
+    "the index is the label": ([SOFTMAX, r"L_n = -\log p_{y_n}", r"«L_n|z_k» = p_k - 1"], "ssc"),
+    "sigma as a deviation": ([r"L = \frac{(x - \mu)^2}{2 \sigma^2} + \log \sigma", r"«L|\sigma» = \frac1\sigma - \frac{(x - \mu)^2}{\sigma^‹3¦2›}"], "sh"),
+    "equal operands of argmin": ([r"\arg\min_w (w - y)^2 = \arg\min_w (y ‹-¦+› w)^2"], "h"),
+}
+
+DERIVATIVES = {
+    "d": ([r"\frac{d}{dx} \sin x = ‹¦-›\cos x", r"\frac{\mathrm{d} x^2}{\mathrm{d} x} = 2x"], "hh"),
+    "slashes": ([r"f = x^2 y", r"\partial f / \partial x = 2xy", r"df/dy = x^‹2¦3›", r"{\partial f}/{\partial y} = x^2"], "shhh"),
+    "a subscript": ([r"f = x^2 y", r"\partial_x f = 2x‹y¦x›"], "sh"),
+    "nabla": ([r"f(\mathbf{w}) = \|\mathbf{w}\|^2", r"\nabla f = 2\mathbf{w}", r"\nabla_{\mathbf{w}} f(\mathbf{w}) = ‹2¦3›\mathbf{w}", r"\nabla^2 f = 2I"], "shhh"),
+    "second derivatives": ([r"f = x^3 y^2", r"\frac{\partial^2 f}{\partial x^2} = 6xy^2", r"\frac{\partial^2 f}{\partial x \partial y} = ‹6¦3› x^2 y"], "shh"),
+    "the reach of an operator": ([r"\frac{d}{dx} x^2 y = 2xy", r"\frac{d}{dx} x^2 + 3x = 2x + 3", r"\frac{d}{dx} (x^2) \cdot x = 2x^2"], "hhh"),
+    "the reach of log": ([r"\log 2 \pi x = \log 2 + \log \pi + \log x", r"«y \log p x|x» = y \log p", r"\log a b = \log a + \log b"], "hhh"),
+    "the reach of a sum": ([r"L = \sum_i a_i x + b_i x^2 + c", r"«L|x» = \sum_i (a_i + ‹2¦3› b_i x)", r"«L|c» = 1"], "shh"),
+    "primes": ([r"f(z) = \tanh z", r"f'(z) = 1 ‹-¦+› f(z)^2", r"f''(2z) = -2 f(2z) f'(2z)", r"\sum_{j'} x_{j'} = \sum_j x_j"], "shhh"),
+    "dz": ([*LOGISTIC, r"dz = a ‹-¦+› y", r"dw = x \, dz"], "ssshh"),
+    "Kronecker's delta": ([SOFTMAX, r"«p_i|z_j» = p_i (\delta_{ij} - p_‹j¦i›)"], "sh"),
+    "a delta that is defined": ([r"z = wx", r"L = z^3", r"\delta = «L|z»", r"\delta = ‹3¦2› z^2", r"«L|w» = \delta x"], "ssshh"),
+    "by a call": ([r"L = \log \sigma(z)", r"«L|\sigma» = \frac{1}{\sigma}", r"«L|\sigma(z)» = ‹1¦2› / \sigma(z)"], "shh"),
+    "total and held fixed": ([r"u = x^2", r"f = u x", r"«f|x» = 3x^2", r"«f|x» = u", r"\frac{df}{dx} = «f|x» + «f|u» «u|x»"], "sshhh"),
+    "either layout": ([r"L = a^T W x", r"«L|W» = a x^T", r"«L|W» = x a^T", r"«L|x» = a^T W", r"«L|x» = W‹^T¦› a"], "shhhh"),
+    "Jacobians in a chain": ([r"\mathbf{h} = \tanh(W \mathbf{x})", r"L = \mathbf{h}^T \mathbf{h}", r"«L|W» = «L|\mathbf{h}» «\mathbf{h}|W»", r"«\mathbf{h}|\mathbf{x}» = \mathrm{diag}(1 ‹-¦+› \mathbf{h}^2) W"], "sshh"),
+    "no scalars beside a transpose": ([r"z = Wx", r"«L|x» = W^T «L|z»", r"«L|W» = «L|z» x‹^T¦›"], "shh"),
+    "rows": ([r"\mathbf{z} = \mathbf{x} W + \mathbf{b}", r"«L|W» = \mathbf{x}^T «L|\mathbf{z}»", r"«L|\mathbf{x}» = «L|\mathbf{z}» W^T"], "shh"),
+}
+
+SYMBOLS = {
+    "call or product": ([r"g(z) = \frac{1}{1 + e^{-z}}", r"a = g(z)", r"g'(z) = g(1 ‹-¦+› g) = a(1 - a)"], "sshh"),
+    "labels for samples": ([*LOGISTIC[:2], r"J = \sum_{i=1}^m (a^{(i)} - y^{(i)})^2", r"«J|w» = \sum_i ‹2¦3› (a^{(i)} - y^{(i)}) a^{(i)} (1 - a^{(i)}) x^{(i)}"], "sssh"),
+    "any layer": ([r"z^{l} = W^{l} a^{l-1} + b^{l}", r"a^l = \sigma(z^l)", r"\delta^l = «C|z^l»", r"\delta^l = ((W^{l+1})^T \delta^{l+1}) \odot \sigma'(‹z¦a›^l)"], "sssh"),
+    "a label and a transpose": ([r"z^{(l)} = W^{(l)} a", r"«J|a» = W^{(l)‹T¦›} «J|z^{(l)}»", r"«J|W^{(l)}» = «J|z^{(l)}» a^T"], "shh"),
+    "T as a length": ([r"L = \frac{1}{T} \sum_{t=1}^T x_t^2", r"«L|x_t» = ‹2¦3› x_t / T"], "sh"),
+    "entries": ([*LOGISTIC, r"«L|w_1» = (a - y) x_‹1¦2›"], "sssh"),
+    "entries from 0": ([r"h = \sum_{j=0}^n \theta_j x_j", r"«h|\theta_0» = x_‹0¦1›"], "sh"),
+    "two indices": ([r"L = \sum_t \sum_k y_{t_k}^2", r"«L|y_{tk}» = ‹2¦3› y_{tk}"], "sh"),
+    "a word as a subscript": ([r"L = w_{old} w_{new}^2", r"«L|w_{new}» = 2 w_{old} w_{‹new¦old›}"], "sh"),
+    "a bias": ([r"z_k = \sum_j w_{jk} x_j + w_{0k}", r"«z_k|w_{0k}» = ‹1¦2›", r"«z_k|w_{jk}» = x_j"], "shh"),
+    "a function of both": ([r"h_\theta(x) = \theta^T x", r"J(\theta) = \frac12 \sum_i (h_\theta(x^{(i)}) - y^{(i)})^2", r"«J(\theta)|\theta_j» = \sum_i (h_\theta(x^{(i)}) ‹-¦+› y^{(i)}) x_j^{(i)}"], "ssh"),
+    "names of several letters": ([r"net = wx", r"FL(net) = ylog(net)", r"«FL|w» = \frac{y}{net} ‹x¦w›"], "ssh"),
+    "sums without limits": ([r"\mu = \frac1N \sum x_i", r"\sum_i (x_i ‹-¦+› \mu) + \mu = \mu"], "sh"),
+    "a sum that skips an index": ([r"\sum_{c \neq k} y_c ‹+¦-› y_k = \sum_{c=1}^C y_c"], "h"),
+    "one range with two names": ([r"\sum_{c=1}^C y_c = \sum_{l=1}^L y_l"], "h"),
+    "products": ([r"\log \prod_i p_i^{y_i} = ‹¦-›\sum_i y_i \log p_i"], "h"),
+    "dots": ([r"s = x_1 w_1 + x_2 w_2 + \dots + x_n w_n", r"«s|w_j» = ‹x¦w›_j", r"\nabla_w s = [x_1, \ldots, x_n]^T"], "shh"),
+    "Einstein's sums": ([r"z_i = W_{ij} x_j", r"«L|x_j» = «L|z_i» W_{‹ij¦ji›}"], "sh"),
+    "signs of a product": ([r"a \cdot b \times c * p = p c b a", r"«\mathbf{1}^T (\mathbf{u} \odot \mathbf{v} \circ \mathbf{u})|\mathbf{v}» = \mathbf{u} \odot \mathbf{‹u¦v›}"], "hh"),
+    "traces and determinants": ([r"\nabla_A \operatorname{tr}(AB) = B^T", r"\nabla_A \log |A| = ‹¦-›A^{-T}", r"\|A\|_F^2 = \mathrm{tr}(A^T A)"], "hhh"),
+    "indicators": ([r"«\max(0, 1 - z)|z» = -\mathbb{1}[z ‹<¦>› 1]", r"«\mathrm{ReLU}(z)|z» = \begin{cases} 1 & \text{if z > 0} \\ 0 & \text{otherwise} \end{cases}"], "hh"),
+    "broadcasting": ([r"Let $X \in \mathbb{R}^{n \times d}$ and $W \in \mathbb{R}^{d \times c}$.", r"Z = XW + b", r"«L|b_j» = \sum_i «L|Z_{ij}»", r"«L|W» = X‹^T¦› «L|Z»"], "shh"),
+    "a matrix and its entries": ([r"[AB]_{ij} = \sum_k a_{ik} b_{‹kj¦jk›}"], "h"),
+    "bold that is dropped": ([r"f = \vec{w} \cdot \underline{x}", r"«f|w» = ‹x¦w›"], "sh"),
+    "a hat": ([r"L = (\hat{y} - y)^2", r"«L|\hat y» = 2(\hat{y} ‹-¦+› y)"], "sh"),
+    "a written matrix": ([r"\begin{pmatrix} a & b \\ c & p \end{pmatrix} \begin{pmatrix} x \\ y \end{pmatrix} = \begin{pmatrix} ax + by \\ cx + ‹p¦b› y \end{pmatrix}"], "h"),
+    "Unicode": ([r"f = α·x² − x", r"∂f/∂x = ‹2¦3›αx − 1"], "sh"),
+}
+# fmt: on
+
+CASES = STRUCTURE | DERIVATIVES | SYMBOLS
+_SLIP = re.compile("‹(.*?)¦(.*?)›")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_is_right_is_read(name):
+    formulas, expected = CASES[name]
+    assert verdicts(_SLIP.sub(r"\1", displayed(*formulas))) == expected
+
+
+@pytest.mark.parametrize("name", [name for name, (formulas, _) in CASES.items() if "‹" in "".join(formulas)])
+def test_a_slip_is_one_finding(name):
+    text = displayed(*CASES[name][0])
+    (finding,) = checked(_SLIP.sub(r"\2", text)).wrong
+    assert finding.line == text[: text.index("‹")].count("\n") + 1

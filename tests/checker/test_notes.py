@@ -1,0 +1,136 @@
+"""Whole notes: each right one passes, and its copy with one slip has one finding, on that line."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import symderiv as sd
+from tests.checker.common import checked, displayed, verdicts
+
+NOTES = Path(__file__).parent / "notes"
+with (NOTES / "expected.tsv").open(encoding="utf-8") as table:
+    EXPECTED = list(csv.DictReader(table, delimiter="\t"))
+
+SIGMOID = (r"z = wx + b", r"a = \sigma(z)", r"L = (a - y)^2")
+
+
+@pytest.mark.parametrize("row", EXPECTED, ids=lambda row: row["right"])
+def test_expected(row):
+    right = sd.check(NOTES / row["right"])
+    assert not right.wrong
+    assert right.checked >= int(row["steps_decided"])
+    assert [step.line for step in sd.check(NOTES / row["slipped"]).wrong] == [int(row["line_of_slip"])]
+
+
+@pytest.mark.parametrize(
+    ("formulas", "repair"),
+    [
+        (["z = w^T x", "«z|x_2» = w_1"], "change the index 1 to 2: w_2"),
+        (["f = (x - y)^2", "«f|y» = 2 (x - y)"], "add a minus sign: -2 (x - y)"),
+        (["f = (x - y)^2", "«f|x» = x - y"], "multiply by 2: 2( x - y)"),
+        ([r"f = \frac1m \sum_{i=1}^m x_i^2", "«f|x_j» = 2 x_j"], r"multiply by 1/m: \frac{1}{m} 2 x_j"),
+        (["f = a^T W x", "«f|x» = W a"], r"transpose W: W^\top a"),
+    ],
+)
+def test_repairs(formulas, repair):
+    (finding,) = checked(displayed(*formulas)).wrong
+    assert finding.repair == repair
+
+
+def test_a_counterexample_is_one():
+    (finding,) = checked(displayed("f = x^3", "«f|x» = 2 x^2")).wrong
+    x = float(finding.counterexample.removeprefix("at x = ").partition(":")[0])
+    assert finding.counterexample.endswith(f"the left is {3 * x**2:.6g} and the right is {2 * x**2:.6g}")
+    assert finding.read_as == ("∂f/∂x", "2x²")
+    assert finding.definitions == ("f = x^3 (line 1)",)
+
+
+def test_a_slip_of_a_twentieth_of_a_percent_is_found():
+    assert verdicts(displayed(r"«\tanh x|x» = \frac{2001}{2000} (1 - \tanh^2 x)")) == "w"
+
+
+def test_a_slip_that_a_chain_carries_or_drops_is_one_finding():
+    assert verdicts(displayed("«x^3|x» = 2 x x = 2 x^2 = x^2 + x^2")) == "whh"
+    assert verdicts(displayed("«x^3|x» = 2 x x = 3 x^2")) == "wh"
+
+
+def test_a_slip_that_later_formulas_carry_is_one_finding():
+    text = displayed(
+        *SIGMOID, "«a|z» = a (1 + a)", "«L|z» = 2 (a - y) a (1 + a)", "«L|b» = 2 (a - y) a (1 + a)"
+    )
+    assert verdicts(text) == "ssswcc"
+
+
+def test_two_slips_are_two_findings():
+    assert verdicts(displayed(*SIGMOID, "«a|z» = a (1 + a)", "«L|a» = 2 (a + y)")) == "sssww"
+
+
+def test_shapes_that_cannot_conform():
+    shapes = r"Let $X \in \mathbb{R}^{n \times d}$, $w \in \mathbb{R}^d$ and $y \in \mathbb{R}^n$."
+    (finding,) = checked(displayed(shapes, r"\nabla_w \|Xw - y\|^2 = 2 X (Xw - y)")).wrong
+    assert "n×d cannot be multiplied" in finding.message
+    assert finding.repair.startswith("transpose X")
+
+
+def test_undecided_names_the_comment_that_decides_it():
+    claim = displayed("L = (z - y)^2", "«L|w» = 2 (z - y) x")
+    assert checked(claim).steps[-1].comment == "z = ..."
+    assert verdicts(f"<!-- symderiv: z = w * x -->\n{claim}") == "sh"
+
+
+def test_comments_hold_the_whole_model_language():
+    comment = """<!-- symderiv:
+        y: data[C]
+        assume(sum(y[c] for c in C) == 1)
+        def rho(u): return u**2 / 2
+        gamma[k] = sum(w[j, k] * z[j] for j in J) + w_0[k]
+        L = -sum(y * log(softmax(gamma))) + sum(rho(w_0))
+    -->"""
+    slope = r"\mathrm{softmax}(\gamma)_k - y_k"
+    text = displayed(comment, f"«L|w_{{jk}}» = ({slope}) z_j", f"«L|w_{{0k}}» = {slope} + w_{{0k}}")
+    assert verdicts(text) == "hh"
+
+
+@pytest.mark.parametrize(
+    ("model", "claim"),
+    [
+        ("ridge", r"\nabla_w L = 2 X^T r + 2 \lambda w"),
+        ("mlp", r"«L|W_2» = \frac1N A^T (P - Y)"),
+        ("huber", r"«L|w» = X^T «L|r»"),
+        ("softmax_regression", r"«L|b_c» = \frac1N \sum_n (P_{nc} - [t_n = c])"),
+        ("backpropagation", r"«J|z^{(3)}» = (\Theta^{(3)})^T (a^{(4)} - y) \odot g'(z^{(3)})"),
+        ("batch_norm", r"«L|\gamma_d» = \sum_n «L|y_{nd}» \hat{x}_{nd}"),
+    ],
+)
+def test_definitions_from_a_model(model, claim):
+    assert verdicts(displayed(claim)) == "u"
+    assert verdicts(displayed(claim), model=model) == "h"
+    assert verdicts(displayed(claim.replace("= ", "= 3", 1)), model=sd.example(model)) == "w"
+
+
+def test_an_unbalanced_bracket_is_pointed_at():
+    unread, _ = checked("$$(a + b)^2 = a^2 + 2ab) + b^2$$ $$2a = a + a$$").steps
+    assert (unread.verdict, unread.pointer.column) == ("undecided", 24)
+
+
+def test_a_formula_that_is_cut_off_is_undecided():
+    assert verdicts(r"so \(\frac{d}{dx} x^2 = 2x\) and \(\frac{d}{dx} x^3 = (3x...") == "hu"
+
+
+@pytest.mark.parametrize(
+    "formulas",
+    [
+        [r"\mathrm{ReLU}'(0) = 0"],
+        [r"«x_k|x_j» = 1"],
+        [r"P(A, B) = P(A \mid B) P(B)"],
+        [r"\mathbb{E}[X + Y] = \mathbb{E}[X] + \mathbb{E}[Y]", r"\mathrm{Var}(aX) = a^2 \mathrm{Var}(X)"],
+        [r"\mathrm{rank}(A) = \mathrm{rank}(A^T)", r"U^T U = I", r"A x = \lambda x"],
+        [r"h_t = \tanh(W h_{t-1})", r"L = \sum_t h_t^2", r"«L|W» = \sum_t «L|h_t» «h_t|W»"],
+        [r"L = (z - y)^2", r"«L|z» = 2 (z - t)", r"t \in \mathbb{R}"],
+        [r"f(x + h) = f(x) + h f'(x) + o(h)"],
+        [r"x^2 + y^2 = 1", r"x^2 - 5x + 6 = 0", r"x^2 = 5x - 6"],
+    ],
+)
+def test_what_is_beyond_reach_is_no_alarm(formulas):
+    assert not checked(displayed(*formulas)).wrong

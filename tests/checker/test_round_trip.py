@@ -1,0 +1,57 @@
+"""The checker is an independent judge of the documents that symderiv writes."""
+
+import random
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import symderiv as sd
+from symderiv.model.loading import example_names
+from tests.checker.common import checked
+
+MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.sym"))
+
+
+@cache
+def derivation(name):
+    return sd.derive(sd.example(name))
+
+
+def assert_passes(text):
+    report = checked(text)
+    assert [(s.line, s.message) for s in report.steps if s.verdict in ("wrong", "undecided")] == []
+    assert report.summary["holds"] >= 3
+
+
+@pytest.mark.parametrize("name", example_names())
+def test_examples(name):
+    assert_passes(derivation(name).to_markdown())
+    assert_passes(derivation(name).to_latex())
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_other_models(path):
+    assert_passes(sd.derive(sd.load(path)).to_markdown(flavour="dollars"))
+
+
+@pytest.mark.parametrize("name", ["logistic", "ridge", "softmax", "logistic_regression"])
+def test_second_derivatives(name):
+    assert_passes(sd.derive(sd.example(name), order=2).to_markdown())
+
+
+def test_several_models_in_one_document():
+    assert_passes(
+        "\n".join(derivation(name).to_markdown() for name in ["logistic", "softmax", "ridge", "mlp", "tanh"])
+    )
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "mlp", "layer_norm", "gaussian", "word2vec"])
+def test_a_planted_slip_is_found(name):
+    text = derivation(name).to_markdown()
+    lines = text.split("\n")
+    claims = [s for s in checked(text).steps if s.message == "the sides agree" and " - " in s.right]
+    step = random.Random(name).choice([s for s in claims if " - " in lines[s.line - 1][s.column :]])
+    line = lines[step.line - 1]
+    lines[step.line - 1] = line[: step.column] + line[step.column :].replace(" - ", " + ", 1)
+    assert [finding.line for finding in checked("\n".join(lines)).wrong] == [step.line]
