@@ -6,7 +6,7 @@ and each node then moves towards its neighbours. Lengths are in ems, and y grows
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
@@ -20,6 +20,7 @@ Point = tuple[float, float]
 
 _SHARES = (1.25, 1.05, 0.85, 0.65)
 """The widths to try for a layer, as shares of the page. A picture wider than the page is scaled down."""
+_MANY = 5
 _WIDEST_LABEL = 32.0
 _LINE = 1.45
 _PADDING = 0.45
@@ -115,6 +116,19 @@ def drawings(graph: Graph, page: float, tallest: float) -> list[Drawing]:
     return [_draw(layers[cuts[n] : cuts[n + 1] + 1], extent, page, tallest) for n in range(count)]
 
 
+def is_wide(graph: Graph) -> bool:
+    """Whether some layer has many nodes, and more than there are layers."""
+    sizes = Counter(_levels(_users(graph), [0.0] * len(graph.nodes), inf).values())
+    return max(sizes.values()) > max(len(sizes), _MANY)
+
+
+def _users(graph: Graph) -> dict[int, list[int]]:
+    users = defaultdict(list)
+    for source, target in graph.edges:
+        users[source].append(target)
+    return users
+
+
 def _levels(users: Mapping[int, list[int]], widths: list[float], room: float) -> dict[int, int]:
     """Each node as low as its users allow, or higher if that layer is full. The output's level is 0."""
     level: dict[int, int] = {}
@@ -141,9 +155,7 @@ def _fit(layer: list[_Place], room: float) -> None:
 
 def _layers(graph: Graph, room: float) -> list[list[_Place]]:
     places = [_Place(node, labels(node, _WIDEST_LABEL)) for node in graph.nodes]
-    users = defaultdict(list)
-    for source, target in graph.edges:
-        users[source].append(target)
+    users = _users(graph)
     lowest = _levels(users, [0.0] * len(places), inf)
     for height in set(lowest.values()):
         _fit([place for n, place in enumerate(places) if lowest[n] == height], room)

@@ -100,7 +100,11 @@ def stage_sections(working: Working, scribe: Scribe, brief: bool) -> Iterator[Se
         if brief:
             answers = {result.matrix_left for result in working.results}
             if on_the_way := [stage for stage in stages if whole(stage.chain.subject) not in answers]:
-                yield Section("backward", (title,), (_summaries(on_the_way, scribe),))
+                yield Section(
+                    "backward",
+                    (title,),
+                    (paragraph("On the way to the result,"), _summaries(on_the_way, scribe)),
+                )
             continue
         lead = paragraph("We work forward through the definitions, and differentiate each in turn.")
         yield Section("backward", (title,), () if is_gradient or len(stages) == 1 else (lead,))
@@ -132,6 +136,8 @@ def _stage(stage: Stage, working: Working, scribe: Scribe) -> Section:
         blocks.append(
             paragraph("We differentiate ", _recalled(Ref(working.loss), working, scribe), " directly:")
         )
+    elif not _is_gradient(stage, working):
+        blocks.append(paragraph(_forward_lead(stage, working, scribe)))
     blocks.append(chain_block(stage.chain, scribe))
     # Where the matrix form only drops the indices, it would say nothing new.
     if (matrix := matrix_form(stage.matrix, scribe.context)) and not is_entrywise(matrix):
@@ -141,6 +147,14 @@ def _stage(stage: Stage, working: Working, scribe: Scribe) -> Section:
             Formulas("equations", (line,)),
         ]
     return Section("stage", _heading(stage, working, scribe), merged(blocks), level=2)
+
+
+def _forward_lead(stage: Stage, working: Working, scribe: Scribe) -> Inline:
+    subject = stage.chain.subject
+    assert isinstance(subject, Derivative)
+    if isinstance(subject.body, Ref) and subject.body.name in working.program.defined:
+        return sentence("We differentiate {}:", _recalled(subject.body, working, scribe))
+    return sentence("We differentiate the formula for {} once more:", scribe.inline(subject.body))
 
 
 def _used_by_loss(working: Working) -> frozenset[str]:

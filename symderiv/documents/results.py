@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from symderiv.calculus.steps import Working
 from symderiv.documents.forms import form_name, matrix_form, shortest_form, whole
 from symderiv.documents.opening import all_stated
-from symderiv.documents.outline import Block, Formulas, Section, paragraph
+from symderiv.documents.outline import Block, Formulas, Section, inline, paragraph
 from symderiv.documents.polish import polished
 from symderiv.documents.scribe import Scribe
 from symderiv.model.expr import Derivative, Expr
@@ -20,9 +20,8 @@ _MAX_RECALLED = 8
 def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
     results = working.results
     uses = list(dict.fromkeys(assumption for result in results for assumption in result.uses))
-    blocks: list[Block] = []
-    if uses:
-        blocks.append(paragraph("Given ", all_stated(uses, scribe), ","))
+    given = inline("Given ", all_stated(uses, scribe), ",") if uses else ("We have found that",)
+    blocks: list[Block] = [paragraph(given)]
     indexed: list[Equation] = [(result.left, polished(result.index_form)) for result in results]
     blocks.append(_formulas("boxed", indexed, scribe))
     recalled = [] if brief else _cited(indexed, working, scribe, as_matrices=False)

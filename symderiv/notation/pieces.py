@@ -119,6 +119,8 @@ def _between(before: Piece, after: Piece) -> Box:
         return DOT
     if roles[0] == Role.WORD or (roles[1] == Role.WORD and roles[0] != Role.NUMBER):
         return DOT
+    if isinstance(left, Fence) and isinstance(right, Fence) and left.right == right.left:  # ‖u‖ ‖v‖
+        return Gap(THIN.width, factors=True)
     tight = isinstance(right, Big | Fence) or (
         roles[1] == Role.LETTER and not isinstance(left, Fraction | Root)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from symderiv.model.expr import ONE, Derivative, Div, Expr, MatMul, Mul, Neg, Num, Over, Pow, Where
+from symderiv.model.expr import ONE, Add, Derivative, Div, Expr, MatMul, Mul, Neg, Num, Over, Pow, Where
 from symderiv.notation import precedence as slots
 from symderiv.notation.applications import power_of_call
 from symderiv.notation.boxes import Script, joined, operator, row, sign
@@ -93,7 +93,9 @@ def _stands_beside(setter: Typesetter, factor: Expr, fraction: Div) -> bool:
         return True
     if setter.linear or isinstance(factor, Num):
         return False
-    if isinstance(factor, Div) or _holds(factor, Derivative) or _holds(factor, Where):
+    terms = factor.terms if isinstance(factor, Add) else (factor,)
+    has_fraction = any(isinstance(term.arg if isinstance(term, Neg) else term, Div) for term in terms)
+    if has_fraction or _holds(factor, Derivative) or _holds(factor, Where):
         return True
     if rank(fraction.bottom):
         return _holds(factor, MatMul)

@@ -183,4 +183,5 @@ def test_a_title_stays_text_on_paper(tmp_path, form):
         derived("names").save(tmp_path / "main.pdf")
     printed = "".join(program("pdftotext", "main.pdf", "-", folder=tmp_path).stdout.split())
     assert all(piece in printed for piece in ["5%&#1", "<i>y</i>", r"\input{z}", "*[k](l)*"])
+    assert "损失" in printed or "SunShi" in printed
     assert ("Poterya" if form == "tex" else "Потеря") in printed

@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from symderiv.documents.drawing import labels
+from symderiv.documents.drawing import is_wide, labels
 from symderiv.documents.formats.common import Format, note_width
 from symderiv.documents.formats.tex import aligned_row
-from symderiv.documents.outline import Formulas, Inline, Node, inline
+from symderiv.documents.outline import Formulas, Graph, Inline, Node, inline
 from symderiv.documents.rows import wrapped
 from symderiv.notation.boxes import Box, is_tall
 from symderiv.notation.latex import latex, prose
@@ -57,6 +57,9 @@ class Markdown(Format):
                 under = wrapped(note, room - 2, note_width)
                 lines += [line, *(rf"& \qquad {_words(part)}" for part in under)]
         return lines
+
+    def direction(self, graph: Graph) -> str:
+        return "LR" if is_wide(graph) else "TD"
 
     def label(self, node: Node) -> str:
         """For Mermaid, whose labels take a little HTML, and `#35;` for a character that would be syntax."""

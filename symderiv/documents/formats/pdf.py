@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import importlib.util
+import re
 import tempfile
+import unicodedata
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
+
+from anyascii import anyascii
 
 from symderiv.documents.formats.common import Format
 from symderiv.errors import SymderivError
 from symderiv.notation.boxes import Box
 from symderiv.notation.typst import quoted, typst
+
+_BEYOND_BUILT_IN = "\u0530"
+"""Typst's own fonts have the Latin, Greek and Cyrillic letters, which come before this."""
 
 
 class Typst(Format):
@@ -27,17 +37,38 @@ class Typst(Format):
 
 
 def compiled(source: str) -> bytes:
+    """The PDF. Letters of a script for which this machine has no font are spelled in Latin letters."""
+    if importlib.util.find_spec("typst") is None:
+        hint = 'install it with: pip install "symderiv[pdf]"'
+        raise SymderivError("PDF needs the typst package", hint=hint)
+    scripts: dict[str, str] = defaultdict(str)
+    for letter in sorted(c for c in set(source) if c.isalpha() and c >= _BEYOND_BUILT_IN):
+        scripts[unicodedata.name(letter, "").partition(" ")[0]] += letter
+    for letters in scripts.values():
+        if not _has_font(letters):
+            source = source.translate(
+                {ord(letter): re.sub(r"\W", "", anyascii(letter)) for letter in letters}
+            )
+    return _run(source)
+
+
+def _has_font(letters: str) -> bool:
+    """Typst prints a missing letter as an empty box, but refuses to do so in an archival PDF."""
     try:
-        import typst as compiler
-    except ImportError:
-        raise SymderivError(
-            "PDF needs the typst package", hint='install it with: pip install "symderiv[pdf]"'
-        ) from None
-    try:
-        # A root of its own leaves the source no other file to read.
-        with tempfile.TemporaryDirectory() as root:
-            path = Path(root, "document.typ")
-            path.write_text(source, encoding="utf-8")
-            return compiler.compile(str(path), root=root)
-    except compiler.TypstError as error:
-        raise SymderivError(f"Typst could not set the document: {error}") from None
+        _run(f"#set document(date: datetime(year: 2000, month: 1, day: 1))\n#{quoted(letters)}", "a-2b")
+    except SymderivError:
+        return False
+    return True
+
+
+def _run(source: str, *standards: Any) -> bytes:
+    import typst as compiler
+
+    # A root of its own leaves the source no other file to read.
+    with tempfile.TemporaryDirectory() as root:
+        path = Path(root, "document.typ")
+        path.write_text(source, encoding="utf-8")
+        try:
+            return compiler.compile(str(path), root=root, pdf_standards=list(standards))
+        except compiler.TypstError as error:
+            raise SymderivError(f"Typst could not set the document: {error}") from None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from anyascii import anyascii
+
 from symderiv.documents.formats.common import Format, note_width
 from symderiv.documents.options import Options
 from symderiv.documents.outline import Inline
@@ -76,9 +78,7 @@ def _is_available(character: str) -> bool:
 
 
 def _stand_in(character: str) -> str:
-    from anyascii import anyascii
-
-    spelled = (anyascii(character) or "").translate(str.maketrans(_ESCAPES))
+    spelled = anyascii(character).translate(str.maketrans(_ESCAPES))
     shown = rf"\ensuremath{{{COMMANDS[character]}}}" if character in COMMANDS else spelled
     name = rf"u8:\detokenize{{{character}}}"
     definition = rf"\expandafter\def\csname {name}\endcsname{{{shown}}}"
