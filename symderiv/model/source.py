@@ -90,7 +90,7 @@ class Source:
             raise ModelError(f"{token}{name} is neither a number nor a name", self._place(start), hint)
         if token in _SIGNS:
             return end, _SIGNS[token]
-        if token.isascii() and token != "\0":
+        if token.isascii() and (token.isprintable() or token in ("\t", "\n", "\\\n")):
             return end, token
         if token.isspace() or unicodedata.category(token) == "Cf":
             return end, " "

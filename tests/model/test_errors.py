@@ -35,6 +35,7 @@ BAD = [
     ("L = s²", "5:6", "U+00B2 SUPERSCRIPT TWO"),
     ("L = (s + 1", "5:5", "never closed"),
     ("L = s\0", "5:6", "U+0000"),
+    ("L = \x1b[32ms", "5:5", "U+001B"),
     ("s = 1", "5:1", "s is already defined, on line 4"),
     ("D = 3", "5:1", "D is already a dimension"),
     ("v: parameter", "5:4", "expected data, param or function"),
