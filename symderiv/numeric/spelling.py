@@ -80,7 +80,7 @@ class Speller:
                 return self._gather(step)
             case "scatter":
                 order, positions, values = self.scattered(step)
-                added = self.spell("scatter", self.permuted(self.base(step), order), positions, values)
+                added = self.spell("scatter", self.permuted(self._host(step), order), positions, values)
                 return self.permuted(added, [order.index(axis) for axis in range(step.rank)])
         return self.elementwise(step, self.operands(step))
 
@@ -207,6 +207,13 @@ class Speller:
             return self.spell("zeros", shape=self.shape(step))
         filling = self._as_array(use, self.aligned(use, range(step.rank)))
         return self.spell("spread", filling, shape=self.shape(step))
+
+    def _host(self, step: Step) -> str:
+        """Like `base`, but arithmetic that is written out here is already a new array."""
+        use = step.args[0]
+        text = self.text(use.step)
+        is_new = use.step.op in ("add", "subtract", "multiply", "divide") and not text.isidentifier()
+        return text if is_new and use.axes == tuple(range(step.rank)) else self.base(step)
 
     def scattered(self, step: Step) -> tuple[list[int], str, str]:
         """An order of a scatter's axes, a tuple that selects along the first of them, and the values."""

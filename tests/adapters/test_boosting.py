@@ -153,7 +153,7 @@ def test_each_sample_gets_the_derivatives_of_its_own_term_times_its_weight(loss,
         (VECTOR + "L = sum(relu(z[i] - z[j]) * y[i] for i in N for j in N)", "pairs of samples"),
         (VECTOR + "L = sum((z - y) ** 2) + z[0] ** 2", r"`z\[0\]` reads another sample"),
         (VECTOR + "l = (z - y) ** 2", "l is an array"),
-        ("X: data[N, D]\ny: data[N]\nw: param[D]\nL = norm(X @ w - y) ** 2", "trees predict|D samples"),
+        ("X: data[N, D]\ny: data[N]\nw: param[D]\nL = norm(X @ w - y) ** 2", "w must be a raw score"),
         (VECTOR + "b: param\nL = sum((z + b - y) ** 2)", "b must be a raw score for each sample"),
     ],
 )

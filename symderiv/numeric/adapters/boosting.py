@@ -54,7 +54,8 @@ class BoostingObjective:
         declared = {given.name: given for given in f.model.inputs}
         self._f, self._curvature = f, curvature
         self._scores = [declared[name] for name in f.wrt]
-        dim = _sample_dimension(self._scores)
+        others = {name: given for name, given in declared.items() if name not in f.wrt}
+        dim = _sample_dimension(self._scores, others)
         model = lower(f.model.pruned())
         moving = model.depending_on(f.wrt)
 
@@ -63,7 +64,7 @@ class BoostingObjective:
 
         separated(model, dim, _USER, matters)
         self._is_average = is_average(model, dim, matters)
-        self._label = _label({n: given for n, given in declared.items() if n not in f.wrt}, inputs, dim)
+        self._label = _label(others, inputs, dim)
         self._fixed = {name: as_array(declared[name], value) for name, value in inputs.items()}
         stable = jobs.prepared(f.model, f.wrt, f.functions)
         self._runs = [f.built(_newton_job(stable, name, isinstance(curvature, str)))[1] for name in f.wrt]
@@ -78,19 +79,16 @@ class BoostingObjective:
             self._fixed | self._by_name(scores) | {self._label.name: self._labels(np.asarray(first), scores)}
         )
         results = [run(*(values[name] for name in self._f.inputs)) for run in self._runs]
-        grad = _joined([result["gradient"] for result in results])
-        if isinstance(self._curvature, str):
-            hess = _joined([result["hessian"] for result in results])
-            self._require_usable(grad, hess, scores)
-            if self._is_average:
-                hess *= len(scores)
-            if self._curvature == "absolute":
-                np.abs(hess, out=hess)
-        else:
-            hess = np.full_like(grad, self._curvature)
-            self._require_usable(grad, hess, scores)
-        if self._is_average:
-            grad *= len(scores)
+
+        def joined(key: str) -> Any:
+            array = np.column_stack([r[key] for r in results]) if len(results) > 1 else results[0][key]
+            return np.multiply(array, len(scores), out=array) if self._is_average else array
+
+        grad = joined("gradient")
+        hess = joined("hessian") if isinstance(self._curvature, str) else np.full_like(grad, self._curvature)
+        self._require_usable(grad, hess, scores)
+        if self._curvature == "absolute":
+            np.abs(hess, out=hess)
         if sample_weight is not None and len(sample_weight):
             weights = as_array(Input("sample_weight", self._label.shape[:1]), sample_weight)
             if len(weights) != len(scores):
@@ -146,16 +144,23 @@ class BoostingObjective:
         return f"<boosting objective {self._f.model.output}({self._label.name}; {', '.join(self._f.wrt)})>"
 
 
-def _sample_dimension(scores: list[Input]) -> Size:
-    first = scores[0]
+def _sample_dimension(scores: list[Input], others: Mapping[str, Input]) -> Size:
+    """The first axis of every score. The labels, at least, must start with it too."""
+    dim = next(iter(scores[0].shape), None)
+    is_shared = any(given.shape[:1] == (dim,) for given in others.values())
+    most_axes = 2 if len(scores) == 1 else 1
     for given in scores:
-        is_fitting = 1 <= len(given.shape) <= (2 if len(scores) == 1 else 1)
-        if not is_fitting or not isinstance(given.shape[0], Size) or given.shape[0] != first.shape[0]:
+        if not (
+            isinstance(dim, Size)
+            and is_shared
+            and given.shape[:1] == (dim,)
+            and len(given.shape) <= most_axes
+        ):
             cause = f"the trees predict the params, so {given.name} must be a raw score for each sample"
-            hint = "declare `z: param[N]`, several such params, or one `Z: param[N, C]`"
+            hint = "beside labels `y: data[N]`, declare `z: param[N]`, several such, or one `Z: param[N, C]`"
             raise NotSupportedError(cause, given.place, hint)
-    assert isinstance(first.shape[0], Size)
-    return first.shape[0]
+    assert isinstance(dim, Size)
+    return dim
 
 
 def _label(others: Mapping[str, Input], inputs: Mapping[str, Any], dim: Size) -> Input:
@@ -187,7 +192,3 @@ def _newton_job(model: Model, name: str, with_hessian: bool) -> jobs.Job:
         definitions |= second.model.defined
     whole = replace(first.model, definitions=tuple(definitions.values()))
     return jobs.Job("newton_terms", f"The derivatives by each entry of {name}.", whole, None, outputs)
-
-
-def _joined(columns: list[Any]) -> Any:
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
