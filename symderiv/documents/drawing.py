@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from math import inf
 from statistics import fmean
 
-from symderiv.documents.outline import Graph, Node
+from symderiv.documents.outline import WIDEST_LABEL, Graph, Node
 from symderiv.notation.boxes import Box
 from symderiv.notation.measure import width
 
@@ -21,7 +21,6 @@ Point = tuple[float, float]
 _SHARES = (1.25, 1.05, 0.85, 0.65)
 """The widths to try for a layer, as shares of the page. A picture wider than the page is scaled down."""
 _MANY = 5
-_WIDEST_LABEL = 32.0
 _LINE = 1.45
 _PADDING = 0.45
 _APART = 1.1
@@ -154,7 +153,7 @@ def _fit(layer: list[_Place], room: float) -> None:
 
 
 def _layers(graph: Graph, room: float) -> list[list[_Place]]:
-    places = [_Place(node, labels(node, _WIDEST_LABEL)) for node in graph.nodes]
+    places = [_Place(node, labels(node, WIDEST_LABEL)) for node in graph.nodes]
     users = _users(graph)
     lowest = _levels(users, [0.0] * len(places), inf)
     for height in set(lowest.values()):

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from symderiv.notation.boxes import COMMA, Box, items_of
+from symderiv.notation.measure import width
+
+WIDEST_LABEL = 32.0
+"""In ems: no picture shows a wider form of a label."""
 
 Inline = tuple[str | Box, ...]
 """Running text, in pieces of plain text and mathematics. The text holds its own spaces."""
@@ -134,7 +138,8 @@ def mathematics(blocks: Iterable[Block]) -> Iterator[Box]:
             case Formulas(_, lines):
                 pieces += [piece for line in lines for piece in (line.left, line.right, *line.note)]
             case Graph(nodes):
-                pieces += [forms[0] for node in nodes for forms in (node.forward, node.backward) if forms]
+                labels = (box for node in nodes for box in (*node.forward, *node.backward))
+                pieces += [box for box in labels if width(box, display=False) <= WIDEST_LABEL]
         yield from (piece for piece in pieces if piece is not None and not isinstance(piece, str))
 
 

@@ -79,6 +79,9 @@ class Scribe:
         subject = self.inline(assumption.subject)
         if assumption.kind == "holds":
             return (subject,)
+        if self.context.rank(assumption.subject) > 2:
+            kind = "symmetric" + " and positive definite" * (assumption.kind != "symmetric")
+            return inline("each matrix along the last two axes of ", subject, f" is {kind}")
         mirrored = row(subject, EQUALS, raised(self.setter(assumption.subject), TRANSPOSED).box)
         if assumption.kind == "symmetric":
             return inline(mirrored, " (symmetric)")

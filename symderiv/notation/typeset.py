@@ -161,7 +161,7 @@ class Typesetter:
             return products.matrix_product(self, found)
         match expr:
             case Ref(name, subs):
-                base, positions = self.name(name), self.positions(self._told_apart(name, subs))
+                base, positions = self.name(name), self.positions(self._shown_subscripts(name, subs))
                 entry = subscripted(Piece(base), positions)
                 if entry.box in self.context.printed:  # w[0] would look like a variable called w_1
                     return Piece(Script(Fence("[", base, "]"), positions))
@@ -175,9 +175,9 @@ class Typesetter:
         assert isinstance(expr, ArrayCall), expr
         return applications.array_call(self, expr)
 
-    def _told_apart(self, name: str, subs: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        """The subscripts without those on axes of length 1, so that a column's entries are μₙ."""
+    def _shown_subscripts(self, name: str, subs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The subscripts to print: a colon for each axis left whole, and none on one of length 1."""
         shape = self.context.shapes.get(name, ())
         if len(shape) != len(subs) or any(isinstance(sub, Slice | NewAxis) for sub in subs):
-            return subs
+            return subs + (Slice(),) * (len(shape) - sum(not isinstance(sub, NewAxis) for sub in subs))
         return tuple(sub for sub, length in zip(subs, shape, strict=True) if length != ONE) or subs

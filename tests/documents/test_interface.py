@@ -112,7 +112,8 @@ def test_pdf_without_its_extra(capsys, monkeypatch):
 
 def test_own_templates(capsys):
     Path("mine").mkdir()
-    template = "{% for s in articles[0].sections if s.key == 'result' %}{{ form.lines(s.blocks[-1])[0] }}{% endfor %}"
+    template = """{% for section in articles[0].sections if section.key == "result" %}
+{{ form.lines(section.blocks[-1])[0] }}{% endfor %}"""
     Path("mine/document.md").write_text(template)
     Path("mine/document.css").write_text("body { color: teal }")
     assert run(capsys, "tanh", "--format", "md", "--templates", "mine")[1].endswith("&= 1 - y^2")

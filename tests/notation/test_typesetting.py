@@ -62,6 +62,7 @@ FORMULAS = [
     ("mean(A[n, t[n]] for n in N)", "(1/N) ∑ₙ A_{n,tₙ}", r"\frac{1}{N} \sum_{n=1}^N A_{n,t_n}"),
     ("sum(n * u[n] for n in N) + u[0]", "∑ₙ n uₙ + u₀", r"\sum_{n=0}^{N-1} n u_n + u_0"),
     ("max(u[n] for n in N)", "maxₙ uₙ", r"\max_n u_n"),
+    ("norm(A[0])", "‖A_{1,:}‖", r"\|A_{1,:}\|"),
     ("u @ v", "uᵀ v", r"u^\top v"),
     ("u @ A", "Aᵀ u", r"A^\top u"),
     ("u.T @ A @ x", "uᵀ A x", r"u^\top A x"),
