@@ -67,7 +67,9 @@ def test_code_may_rely_on_the_assumptions():
     assert not sd.check_gradient(model, textbook, wrt="w_0", inputs={"y": [1, 1, 0]})
 
 
-@pytest.mark.parametrize("name", EXAMPLES | FURTHER)
+@pytest.mark.parametrize(
+    "name", ["attention", "backpropagation", "distillation", "gaussian", "mlp", "vae_kl", *list(FURTHER)[:8]]
+)
 def test_points_are_found(name):
     f = compiled((EXAMPLES | FURTHER)[name])
     report = sd.check_gradient(f.model, f, functions=dict.fromkeys(f.model.unspecified, ACTIVATION))

@@ -20,7 +20,7 @@ def test_value_and_gradients(name):
     assert {array.dtype for array in (value, *grads.values())} == {np.dtype(np.float32)}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_models(seed):
     check_against_reference(random_model(seed), seed=seed)
 

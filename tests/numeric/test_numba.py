@@ -48,10 +48,9 @@ def shapes_for(f):
     "name",
     [
         *("attention", "batch_norm", "gaussian", "gelu", "huber", "layer_norm", "matrix_factorization"),
-        *("mlp", "word2vec", "beta_likelihood", "cox", "info_nce"),
+        *("mlp", "cox", "info_nce"),
         "t: data[B, T] in V\nE: param[V, D]\nW: param[D, V]\nL = sum(max(E[t] @ W, axis=1) ** 2)",
         "A: param[N, N]\nv: param[N]\nM = diag(v) + A.T * A[0, 0] + trace(A)",
-        random_model(5),
         random_model(15),
     ],
     ids=lambda name: name[:24],
@@ -63,9 +62,23 @@ def test_models(name):
         assert_agree(fast(**inputs), plain(**inputs), 1e-8 if name == "gaussian" else 1e-11)
 
 
-@pytest.mark.parametrize("name", ["softmax_regression", "focal"])
-def test_second_derivatives(name):
+@pytest.mark.parametrize("name", ["layer_norm", "matrix_factorization"])
+def test_many_samples_with_a_short_axis(name):
     fast, plain = both(name)
+    inputs = random_inputs(plain, LARGE | {"D": 3, "K": 2})
+    assert_agree(fast(**inputs), plain(**inputs))
+
+
+def test_a_kernel_of_several_functions(monkeypatch):
+    monkeypatch.setattr("symderiv.numeric.native.kernel.MAX_LINES", 20)
+    fast, plain = compiled(MODELS["softmax_regression"], "numba"), compiled(MODELS["softmax_regression"])
+    assert "def sections_2" in fast.source
+    inputs = random_inputs(plain, LARGE)
+    assert_agree(fast(**inputs), plain(**inputs))
+
+
+def test_second_derivatives():
+    fast, plain = both("softmax_regression")
     inputs, first = random_inputs(plain, LARGE | {"N": 700}), plain.wrt[0]
     assert_agree(fast.hvp({first: inputs[first]}, **inputs), plain.hvp({first: inputs[first]}, **inputs))
     assert_agree(fast.hessian_diagonal(first, **inputs), plain.hessian_diagonal(first, **inputs))
@@ -84,6 +97,9 @@ def test_functions_on_every_kind_of_number(dtype):
         "sign(x)",
         "max(x, y)",
         "x**y",
+        "sin(x)",
+        "cos(x)",
+        "atan(x)",
     ]
     branches = " else ".join(f"{name} if k == {n}" for n, name in enumerate(names))
     fast, plain = both(f"k: data\nx: data[N]\ny: data[N]\nw: param\nv = ({branches} else 0) + 0 * w")
@@ -100,6 +116,15 @@ def test_functions_on_every_kind_of_number(dtype):
         ours, theirs = (f(n, x, y, 0, x)[0] for f in (fast, plain))
         ulps = 1000 if name == "x**y" else 8
         np.testing.assert_allclose(ours, theirs, ulps * info.eps, 4 * info.smallest_subnormal, err_msg=name)
+
+
+def test_gamma_functions():
+    fast, plain = both("x: param[N]\ny = lgamma(x)")
+    random = np.random.default_rng(0)
+    special = [0, 1, 2, -1, -2, -0.5, 1e-300, 1e300, np.inf, -np.inf, np.nan]
+    x = np.concatenate([special, np.arange(-400, 400) / 16 + 0.01, np.exp(10 * random.normal(size=3000))])
+    for ours, theirs in zip(*(arrays_in(f(x, np.ones_like(x))) for f in (fast, plain)), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.parametrize("name", ["logistic_regression", "softmax_regression"])

@@ -26,7 +26,7 @@ from numba.core.registry import cpu_target
 
 MAX_ENTRIES = 1000
 
-_OPTIONS = {"error_model": "numpy", "boundscheck": False, "_nrt": False}
+OPTIONS = {"error_model": "numpy", "boundscheck": False, "_nrt": False}
 
 
 def folder() -> Path:
@@ -38,7 +38,7 @@ def folder() -> Path:
 
 def callback(function: Callable[[int], int], source: str) -> Any:
     """`function` as a C function from an integer to an integer. `source` is all that it depends on."""
-    made = CFunc(function, ((numba.int64,), numba.int64), {}, _OPTIONS)
+    made = CFunc(function, ((numba.int64,), numba.int64), {}, OPTIONS)
     made._cache = _Entry(function, source)
     made.compile()
     return made
@@ -46,7 +46,7 @@ def callback(function: Callable[[int], int], source: str) -> Any:
 
 def dispatcher(function: Callable[..., int], arguments: tuple[Any, ...], source: str) -> Any:
     """`function`, which lets go of the GIL, and raises TypeError for arguments of other types."""
-    made: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    made: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     made._cache = _Entry(function, source)
     made.compile(arguments)
     made.disable_compile()

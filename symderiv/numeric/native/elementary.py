@@ -1,4 +1,4 @@
-"""Functions of vectors, without branches. They agree with NumPy to a few ulp, also on inf and nan.
+"""Functions of vectors. They agree with NumPy to a few ulp, also on inf and nan.
 
 Each polynomial is a Chebyshev fit, found in high precision when a kernel is compiled.
 """
@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+from llvmlite import ir
 
 from symderiv.numeric.native.vectors import I32, I64, Vector
 
@@ -30,6 +32,7 @@ _SINGLE = Format(I32, 23, 127, struct.unpack("i", struct.pack("f", math.sqrt(0.5
 _LOG_2 = math.log(2)
 _LOG_2_HEAD = 0.693145751953125  # so short that its product with any exponent is exact
 _LOG_2_TAIL = 1.4286068203094173e-06
+_PI_PARTS = (3.1415926534682512, 1.21542009963449e-10, 1.6667485837041758e-19)
 
 
 def _format(x: Vector) -> Format:
@@ -172,6 +175,94 @@ def erf(x: Vector) -> Vector:
     return near.where(size > 1, 1 - far).call("copysign", x)
 
 
+def _in_doubles(function: Callable[[Vector], Vector]) -> Callable[[Vector], Vector]:
+    def apply(x: Vector) -> Vector:
+        if x.is_double:
+            return function(x)
+        return function(x.converted("fpext", ir.DoubleType())).converted("fptrunc", ir.FloatType())
+
+    return apply
+
+
+def _sine_rest(m: Any, square: Any) -> Any:
+    return m.sinc(m.sqrt(square))
+
+
+def _small_sine(x: Vector) -> Vector:
+    """For x within a quarter turn of 0."""
+    return x * _polynomial(x * x, _sine_rest, (0, 2.48), 10)
+
+
+def _wave(x: Vector, name: str) -> Vector:
+    """`sin` or `cos`. The C library takes over where the three parts of π no longer do."""
+    phase = 0.5 * (name == "cos")
+    whole = x.fma(1 / math.pi, phase).call("rint")
+    rest = x
+    for part in _PI_PARTS:
+        rest = (whole - phase).fma(-part, rest)
+    near = _small_sine(rest.where((whole * 0.5).call("floor").compare("!=", whole * 0.5), -rest))
+    return near.unless(x.call("fabs") > 1e5, lambda: x.call(name))
+
+
+def _lgamma_near(m: Any, t: Any) -> Any:
+    return m.loggamma(2 + t) / t
+
+
+def _lgamma_far(m: Any, square: Any) -> Any:
+    x = 1 / m.sqrt(square)
+    return (m.loggamma(x) - (x - 0.5) * m.log(x) + x - m.log(2 * m.pi) / 2) * x
+
+
+def _positive_lgamma(x: Vector) -> Vector:
+    """Stirling's series from 7.5 on. Below that, the recurrence leads to within a half of 2."""
+    whole = x.call("rint")
+    t, is_large, is_small = x - whole, x > 7.5, whole < 2
+    product = x.like(1).where(is_small, x.where(whole < 1, x.fma(x, x)))
+    for k in range(1, 7):
+        product = product.where(whole > k + 1, product * (x - k))
+    logarithm = log(product.where(is_large, x))
+    near = t.fma(_polynomial(t, _lgamma_near, (-0.5, 0.5), 20), logarithm.where(is_small, -logarithm))
+    inverse = 1 / x
+    series = inverse.fma(
+        _polynomial(inverse * inverse, _lgamma_far, (0, 0.0178), 6), math.log(2 * math.pi) / 2 - 0.5
+    )
+    return near.where(is_large, (x - 0.5).fma(logarithm - 1, series))
+
+
+def lgamma(x: Vector) -> Vector:
+    size = x.call("fabs")
+    result = _positive_lgamma(size)
+
+    def reflected() -> Vector:
+        sine = _small_sine((x - x.call("rint")).call("fabs") * math.pi)
+        return (math.log(math.pi) - log(sine) - log(size) - result).where(x.compare("==", -math.inf), x)
+
+    return result.unless(x < 0, reflected)
+
+
+def _digamma_far(m: Any, square: Any) -> Any:
+    x = 1 / m.sqrt(square)
+    return (m.log(x) - 1 / (2 * x) - m.digamma(x)) / square
+
+
+def digamma(x: Vector) -> Vector:
+    """The asymptotic series, after six steps of the recurrence over one denominator."""
+    size = x.where(x < 0, 1 - x)
+    product, slope = size, x.like(1)
+    for k in range(1, 6):
+        product, slope = product * (size + k), slope.fma(size + k, product)
+    inverse = 1 / (size + 6)
+    series = inverse * inverse.fma(_polynomial(inverse * inverse, _digamma_far, (0, 0.0278), 7), 0.5)
+    result = log(size + 6) - series - (slope / product).where(size > 1e30, 0)
+
+    def reflected() -> Vector:
+        rest = x - x.call("rint")
+        cotangent = _small_sine((0.5 - rest.call("fabs")) * math.pi) / _small_sine(rest * math.pi)
+        return (result - cotangent * math.pi).where(rest.compare("==", 0), math.nan)
+
+    return result.unless(x < 0, reflected)
+
+
 def is_nan(x: Vector) -> Vector:
     return x.compare("!=", x)
 
@@ -195,6 +286,10 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "log1p": log1p,
     "tanh": tanh,
     "erf": erf,
+    "sin": _in_doubles(lambda x: _wave(x, "sin")),
+    "cos": _in_doubles(lambda x: _wave(x, "cos")),
+    "lgamma": _in_doubles(lgamma),
+    "digamma": _in_doubles(digamma),
     "sqrt": lambda x: x.call("sqrt"),
     "abs": lambda x: x.call("fabs"),
     "sign": sign,

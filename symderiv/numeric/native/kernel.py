@@ -1,4 +1,4 @@
-"""The source of a kernel: a function that runs one stage, and the functions that lead to it from Python."""
+"""The source of a kernel: functions that run its sections, and those that lead to them from Python."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from symderiv.numeric.spelling import tidy
 from symderiv.templating import environment
 
 _OF_TEMPLATE = """
-    call frame layout scratch team stage part worker first last begin end start rows
+    call frame layout scratch team section part worker first start rows
     all_narrow all_wide failure range
     np type known prepare failures ready run words dtype entries
     AttributeError KeyError TypeError OverflowError
@@ -31,23 +31,30 @@ _FRAME = ("layout", "team", "scratch")
 """The first words of a call's frame. The place of each array follows."""
 
 
+MAX_LINES = 300
+"""About how long a function may be. The time that Numba takes grows faster than the length."""
+
+
+class Section(NamedTuple):
+    """A stage, or a stretch of a long one."""
+
+    number: int
+    stage: int
+    lines: list[str]
+
+
 @dataclass(frozen=True)
 class Kernel:
     source: str
     program: Program
+    functions: list[list[Section]]
+    """The sections in `sections_0`, `sections_1` and so on."""
     slots: list[Slot]
     dimensions: list[str]
     """In the order of their lengths in the layout."""
     hosted: tuple[Step, ...]
     streamed: list[str]
     """The inputs that may be fed to it a slab at a time."""
-
-
-class _Stage(NamedTuple):
-    number: int
-    head: list[str]
-    fed: list[str]
-    body: list[str]
 
 
 def write_kernel(job: Job, program: Program) -> Kernel:
@@ -66,22 +73,26 @@ def write_kernel(job: Job, program: Program) -> Kernel:
     places |= {step: f"scratch + word(layout + {word})" for step, word in words.items()}
 
     streamed = _streamed(program)
-    stages = []
+    places |= {
+        step: f"{places[step]} or word(fed + worker * {len(streamed)} + {n})"
+        for n, step in enumerate(streamed)
+    }
+    functions: list[list[Section]] = [[]]
     given: set[Step] = set()
     for number, units in enumerate(program.stages):
-        # Numba compiles faster when no variable is assigned twice.
-        own = {step: names.new(name) if step in given else name for step, name in variables.items()}
-        scope = Scope(program, names, own)
-        body = [line for unit in units for line in _unit(scope, unit, hosted)]
-        fed = [
-            f"{own[step]} = {places[step]} or word(fed + worker * {len(streamed)} + {n})"
-            for n, step in enumerate(streamed)
-            if step in scope.used
-        ]
-        given.update(scope.used)
-        scope.used = {step: None for step in scope.used if step not in streamed}
-        head = _head(scope, units, places, words)
-        stages.append(_Stage(number, *(tidy("\n".join(lines)).splitlines() for lines in (head, fed, body))))
+        pending, prefetched = list(units), dict[Step, Nest]()
+        while pending:
+            # Numba compiles faster when no variable is assigned twice.
+            own = {step: names.new(name) if step in given else name for step, name in variables.items()}
+            scope, taken, body = Scope(program, names, own, streamed=prefetched), [], list[str]()
+            while pending and len(body) < MAX_LINES:
+                taken.append(pending.pop(0))
+                body += _unit(scope, taken[-1], hosted)
+            lines = tidy("\n".join(_head(scope, taken, places, words) + body)).splitlines()
+            if sum(len(section.lines) for section in functions[-1]) + len(lines) > 2 * MAX_LINES:
+                functions += [[]] * bool(functions[-1])
+            functions[-1].append(Section(sum(map(len, functions)), number, lines))
+            given.update(scope.used)
 
     scope = Scope(program, names, variables)
     outputs = [step for step in plan.results.values() if step.rank]
@@ -99,10 +110,10 @@ def write_kernel(job: Job, program: Program) -> Kernel:
     template = environment().get_template("code/numba.py.j2")
     source = template.render(
         job=job,
-        fields=FIELDS,
-        sizes=sizes,
+        variables={name: f"word(layout + {n})" for n, name in enumerate(FIELDS) if n >= FIELDS.index("host")}
+        | sizes,
         samples=scope.length(program.schedule.samples),
-        stages=stages,
+        functions=functions,
         inputs=", ".join(inputs.values()),
         key=" ".join(key),
         outputs={
@@ -118,7 +129,7 @@ def write_kernel(job: Job, program: Program) -> Kernel:
             if i.labels
         },
     )
-    return Kernel(source, program, held, dimensions, hosted, [step.detail for step in streamed])
+    return Kernel(source, program, functions, held, dimensions, hosted, [step.detail for step in streamed])
 
 
 def _streamed(program: Program) -> list[Step]:
@@ -168,7 +179,7 @@ def _head(
             else " * ".join(map(scope.length, step.shape))
         )
         bindings.append(f"{name} = {size}")
-    return bindings + resets
+    return [*bindings, "if start == first:", *indented(resets)] if resets else bindings
 
 
 def _unit(scope: Scope, unit: Nest | MatrixProduct, hosted: tuple[Step, ...]) -> list[str]:

@@ -13,20 +13,11 @@ from symderiv.numeric.native.schedule import is_hosted, is_slow, running_loops
 from symderiv.numeric.plan import Step
 
 FIELDS = (
-    "drive",
-    "body",
-    "host",
-    "blas",
-    "feed",
-    "fed",
-    "stages",
-    "parts",
-    "span",
-    "slab",
-    "block",
-    "private",
+    *("drive", "stages", "sections", "feed", "samples", "span", "slab"),
+    *("host", "blas", "fed", "parts", "block", "private"),
 )
-"""The first words of a layout. The length of each dimension follows, then each slot's offset and size."""
+"""The first words of a layout: those for the driver, then those that sections read as well. The length
+of each dimension follows, then each slot's offset and size."""
 
 NEAR_BYTES = 32 * 1024
 """A block's arrays are meant to fit in this much of the nearest cache, unless a call needs more rows."""
@@ -106,6 +97,7 @@ def lay_out(
     private = end - shared
     fields = {
         "stages": len(program.stages),
+        "samples": samples,
         "parts": parts,
         "span": span,
         "slab": span,

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from symderiv.model.expr import Expr
 from symderiv.numeric.native.schedule import Schedule, is_hosted, is_implicit, is_slow, reduces, running_loops
 from symderiv.numeric.plan import LOOKUP, Step, Use
 
 Loops = tuple[int, ...]
 
 GIVEN, SHARED, BLOCK, PIECES = "given", "shared", "block", "pieces"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of the inputs beyond their declarations. Each set of traits has its own kernel."""
+
+    transposed: frozenset[str] = frozenset()
+    """The inputs in Fortran order."""
+    short: frozenset[Expr] = frozenset()
+    """The dimensions that would fill too little of a vector."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +64,16 @@ class Program:
     """Each step's loops from the outermost to the one that vectors run along."""
     storage: Mapping[Step, Storage]
     """For the inputs, and the steps that are not only in registers."""
+    wide: frozenset[Expr]
+    """The dimensions that vectors run along because an input or a result lies that way."""
 
     @property
     def uses_blas(self) -> bool:
         return any(isinstance(unit, MatrixProduct) for stage in self.stages for unit in stage)
 
 
-def arrange(schedule: Schedule, transposed: Collection[str] = ()) -> Program:
-    """`transposed` names the inputs that are in Fortran order."""
-    layout = _Layout(schedule, transposed)
+def arrange(schedule: Schedule, traits: Traits) -> Program:
+    layout = _Layout(schedule, traits)
     steps = [step for step in schedule.plan.steps if not is_implicit(step)]
     orders = {step: layout.order(step) for step in steps}
     storage = {
@@ -77,7 +89,7 @@ def arrange(schedule: Schedule, transposed: Collection[str] = ()) -> Program:
         stored.update(step for step in members if reduces(step) or is_hosted(step))
         stored.update(use.step for step in members for use in step.args if use.step not in members)
     needed = {step: held for step, held in storage.items() if step in stored or step.op == "input"}
-    return Program(schedule, stages, orders, needed)
+    return Program(schedule, stages, orders, needed, frozenset(layout.wide))
 
 
 def members_of(unit: Nest | MatrixProduct) -> tuple[Step, ...]:
@@ -96,13 +108,13 @@ class _Layout:
     """Vectors run across the samples, unless an input or a result that is read entry by entry lies the other
     way. So a short axis, such as that of the classes, costs no idle lanes, and a sum along it no shuffles."""
 
-    def __init__(self, schedule: Schedule, transposed: Collection[str]) -> None:
+    def __init__(self, schedule: Schedule, traits: Traits) -> None:
         self._schedule = schedule
-        self._transposed = transposed
+        self._traits = traits
         self._results = set(schedule.plan.results.values())
         self._merged = {use.step: s for s in self._results if s.op == "merge" for use in s.args}
         contiguous = [(step, self._contiguous(step)) for step in schedule.leads]
-        self._wide = {
+        self.wide = {
             s.loops[loop] for s, loop in contiguous if loop is not None and loop != schedule.leads[s]
         }
 
@@ -113,6 +125,7 @@ class _Layout:
         if step in self._results or (step.op == "scatter" and reduces(step)):
             fixed.append(tuple(range(step.rank)))
         usable = [axes for axes in fixed if len(axes) > 1 and axes[-1] in running_loops(step)]
+        usable = [axes for axes in usable if step.loops[axes[-1]] not in self._traits.short]
         is_looped = not _sides(step) and not is_hosted(step)
         return max(usable, key=len)[-1] if usable and is_looped else None
 
@@ -125,7 +138,7 @@ class _Layout:
         lead = self._schedule.leads.get(step)
         others = [loop for loop in loops if loop != lead]
         if vector is None or vector not in loops:
-            wide = [loop for loop in others if step.loops[loop] in self._wide]
+            wide = [loop for loop in others if step.loops[loop] in self.wide]
             is_across = lead in loops and len(loops) <= 2 and not (wide and others)
             vector = lead if is_across else (wide or others or [LOOKUP])[-1]
         outer = sorted((loop for loop in loops if loop != vector), key=lambda loop: loop != lead)
@@ -135,7 +148,7 @@ class _Layout:
         declared = tuple(range(step.rank))
         lead = self._schedule.leads.get(step)
         if step.op == "input" or step in self._results:
-            is_transposed = step.op == "input" and step.detail in self._transposed
+            is_transposed = step.op == "input" and step.detail in self._traits.transposed
             return Storage(
                 GIVEN if step.rank else SHARED, declared[::-1] if is_transposed else declared, False
             )

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.extending import get_cython_function_address
 
-from symderiv.model.expr import Size
+from symderiv.model.expr import Expr, Size
 from symderiv.model.structure import Input
 from symderiv.numeric.arguments import Inputs
 from symderiv.numeric.jobs import Job
@@ -21,7 +21,7 @@ from symderiv.numeric.modules import declarations
 from symderiv.numeric.native import cache, host, team
 from symderiv.numeric.native.kernel import Kernel, write_kernel
 from symderiv.numeric.native.memory import FIELDS, lay_out, length_of
-from symderiv.numeric.native.nests import arrange
+from symderiv.numeric.native.nests import Traits, arrange
 from symderiv.numeric.native.operations import NAMESPACES
 from symderiv.numeric.native.schedule import schedule
 
@@ -29,6 +29,8 @@ MAX_SHAPES = 256
 """How many combinations of shapes a function remembers the layout for."""
 COPIED_ENTRIES = 1 << 16
 """An input that a kernel cannot read is copied whole up to this size, and else this much at a time."""
+SHORT, MANY_SAMPLES = 4, 2048
+"""With this many samples, an axis this short is worth a kernel whose vectors run across the samples."""
 
 _NUMBERS: tuple[type, ...] = (float, int, np.float64, np.float32)
 
@@ -49,7 +51,7 @@ class _Unconverted(Inputs):
 
 
 class _Variant:
-    """The kernel for one type of real, with certain inputs in Fortran order."""
+    """The kernel for one type of real and one set of traits, compiled."""
 
     def __init__(self, kernel: Kernel, dtype: Any, transposed: frozenset[str]) -> None:
         self.kernel = kernel
@@ -66,8 +68,14 @@ class _Variant:
         outputs = [numba.types.Array(real, step.rank, "C") for step in self._results]
         arguments = (numba.int64, numba.int64, real[::1], *map(kind, plan.inputs), *outputs)
         namespace = _executed(kernel.source, NAMESPACES[self._dtype.name])
-        self._body = cache.callback(namespace["run_stage"], self._dtype.name + kernel.source)
-        self._run = cache.dispatcher(namespace["run_stages"], arguments, repr(arguments) + kernel.source)
+        self._functions = [
+            cache.callback(namespace[f"sections_{n}"], self._dtype.name + kernel.source)
+            for n in range(len(kernel.functions))
+        ]
+        pairs = zip(self._functions, kernel.functions, strict=True)
+        sections = [(section.stage, function.address) for function, own in pairs for section in own]
+        self._table = team.section_table(len(kernel.program.stages), sections)
+        self._run = cache.dispatcher(namespace["run_sections"], arguments, repr(arguments) + kernel.source)
 
     def laid_out(self, lengths: tuple[int, ...]) -> tuple[Any, ...]:
         kernel, itemsize = self.kernel, self._dtype.itemsize
@@ -76,7 +84,7 @@ class _Variant:
         uses_blas, blas = kernel.program.uses_blas, "dgemm" if itemsize == 8 else "sgemm"
         fields = {
             "drive": team.compiled().address,
-            "body": self._body.address,
+            "sections": team.place_of_words(self._table),
             "host": host.address_of(self._host),
             "blas": get_cython_function_address("scipy.linalg.cython_blas", blas) if uses_blas else 0,
             **layout.fields,
@@ -100,8 +108,8 @@ class Runner:
         self._inputs = _Unconverted(*declarations(plan))
         axes = {dim for given in plan.inputs for dim in given.shape}
         self._shapes_give_lengths = all(i.labels in axes for i in plan.inputs if isinstance(i.labels, Size))
-        self._plain = write_kernel(job, arrange(self._schedule))
-        self._variants: dict[tuple[Any, frozenset[str]], _Variant] = {}
+        self._plain = write_kernel(job, arrange(self._schedule, Traits()))
+        self._variants: dict[tuple[Any, Traits], _Variant] = {}
         self._layouts: dict[tuple[_Variant, tuple[int, ...]], tuple[Any, ...]] = {}
         self._known: dict[Any, tuple[Any, ...]] = {}
         self.source = self._plain.source
@@ -116,8 +124,9 @@ class Runner:
         large = [i.name for i in self._declared if arrays[i.name].size > COPIED_ENTRIES and not i.labels]
         readable = [name for name in large if arrays[name].dtype == dtype and arrays[name].flags.aligned]
         transposed = frozenset(name for name in readable if arrays[name].flags.fnc)
-        variant = self._variant(dtype, transposed)
-        ready = self._layout(variant, tuple(checked[len(values) :]))
+        lengths = tuple(checked[len(values) :])
+        variant = self._variant(dtype, Traits(transposed, self._short(lengths)))
+        ready = self._layout(variant, lengths)
         awkward = [name for name in large if name not in readable or not arrays[name].flags.forc]
         fed = {name: arrays[name] for name in awkward if name in variant.kernel.streamed}
         given = [
@@ -132,13 +141,17 @@ class Runner:
             self._known[self._key(*values)] = ready
         return self.function(*given, ready)
 
-    def _variant(self, dtype: Any, transposed: frozenset[str]) -> _Variant:
-        if (dtype, transposed) not in self._variants:
-            kernel = (
-                write_kernel(self._job, arrange(self._schedule, transposed)) if transposed else self._plain
-            )
-            self._variants.setdefault((dtype, transposed), _Variant(kernel, dtype, transposed))
-        return self._variants[dtype, transposed]
+    def _short(self, lengths: tuple[int, ...]) -> frozenset[Expr]:
+        sizes, program = dict(zip(self._plain.dimensions, lengths, strict=True)), self._plain.program
+        is_worth_compiling = length_of(program.schedule.samples, sizes) >= MANY_SAMPLES
+        return frozenset(dim for dim in program.wide if is_worth_compiling and length_of(dim, sizes) <= SHORT)
+
+    def _variant(self, dtype: Any, traits: Traits) -> _Variant:
+        if (dtype, traits) not in self._variants:
+            is_plain = traits == Traits()
+            kernel = self._plain if is_plain else write_kernel(self._job, arrange(self._schedule, traits))
+            self._variants.setdefault((dtype, traits), _Variant(kernel, dtype, traits.transposed))
+        return self._variants[dtype, traits]
 
     def _layout(self, variant: _Variant, lengths: tuple[int, ...]) -> tuple[Any, ...]:
         if ready := self._layouts.get((variant, lengths)):

@@ -12,7 +12,7 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -20,17 +20,19 @@ import numba
 import numpy as np
 from numba import types
 
-from symderiv.numeric.native.cache import callback
+from symderiv.numeric.native.cache import OPTIONS, callback
 from symderiv.numeric.native.host import address_of
 from symderiv.numeric.native.lanes import operation
 from symderiv.numeric.native.memory import FIELDS
-from symderiv.numeric.native.operations import invoke, pointer, word
+from symderiv.numeric.native.operations import invoke, least, pointer, word
 from symderiv.numeric.native.vectors import I64
 
 PATIENCE = 400
 """How many times an idle thread yields before it sleeps: long enough to bridge two calls in a loop."""
 
-_BODY, _STAGES, _PARTS = map(FIELDS.index, ("body", "stages", "parts"))
+_STAGES, _SECTIONS, _FEED, _SAMPLES, _SPAN, _SLAB, _PARTS, _BLOCK = map(
+    FIELDS.index, ("stages", "sections", "feed", "samples", "span", "slab", "parts", "block")
+)
 # The words that the team shares. The counters have a cache line each.
 _LEFT, _DONE, _FRAME, _STAGE, _FAILURE, _BUSY, _YIELD, _WORDS = 0, 16, 32, 33, 34, 35, 36, 48
 
@@ -51,22 +53,43 @@ def _add(builder: Any, place: Any, amount: Any) -> Any:
     return builder.atomic_rmw("add", pointer(builder, place, I64), amount, "seq_cst")
 
 
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)  # type: ignore[untyped-decorator]
+def _run_part(frame: int, stage: int, part: int, worker: int) -> int:
+    """Takes each block of a part through the sections of a stage. A stage that runs once has one block."""
+    layout = word(frame)
+    table, slab, block = word(layout + _SECTIONS), word(layout + _SLAB), word(layout + _BLOCK)
+    addresses, feed = table + word(layout + _STAGES) + 1, word(layout + _FEED) * (stage % 2)
+    first = part * word(layout + _SPAN)
+    last = least(first + word(layout + _SPAN), word(layout + _SAMPLES)) if stage % 2 else 1
+    failure = 0
+    for begin in range(first, last, slab):
+        end = least(begin + slab, last)
+        if feed and not failure:
+            failure = invoke(feed, worker, begin, end)
+        for start in range(begin, end, block):
+            rows = least(block, end - start)
+            for section in range(word(table + stage), word(table + stage + 1)):
+                if not failure:
+                    failure = invoke(
+                        word(addresses + section), frame, section, part, worker, first, start, rows
+                    )
+    return failure
+
+
 @numba.njit(inline="always")  # type: ignore[untyped-decorator]
 def _take_parts(team: int, worker: int) -> None:
     while _read(team + _LEFT) > 0:
         left = _add(team + _LEFT, -1)
         if left > 0:
             frame = _read(team + _FRAME)
-            layout = word(frame)
-            part = word(layout + _PARTS) - left
-            failure = invoke(word(layout + _BODY), frame, _read(team + _STAGE), part, worker)
+            failure = _run_part(frame, _read(team + _STAGE), word(word(frame) + _PARTS) - left, worker)
             if failure:
                 _write(team + _FAILURE, failure)
             _add(team + _DONE, 1)
 
 
 def _drive(frame: int) -> int:
-    """Runs every stage of a call. Gives 0, or what a stage gave instead."""
+    """Runs every stage of a call. Gives 0, or what a section gave instead."""
     layout, team = word(frame), word(frame + 1)
     parts, failure = word(layout + _PARTS), 0
     for stage in range(word(layout + _STAGES)):
@@ -81,7 +104,7 @@ def _drive(frame: int) -> int:
             failure = _write(team + _FAILURE, 0)
         else:
             for part in range(parts if stage % 2 else 1):
-                failure = failure or invoke(word(layout + _BODY), frame, stage, part, 0)
+                failure = failure or _run_part(frame, stage, part, 0)
         if failure:
             break
     return failure
@@ -99,6 +122,12 @@ def _serve(call: int) -> int:
 @cache
 def compiled(function: Callable[[int], int] = _drive) -> Any:
     return callback(function, inspect.getsource(function))
+
+
+def section_table(stages: int, sections: Sequence[tuple[int, int]]) -> Any:
+    """Where each stage's sections begin, then their addresses, from the stage and the address of each."""
+    numbers, addresses = zip(*sections, strict=True)
+    return np.array([*np.searchsorted(numbers, range(stages + 1)), *addresses], np.int64)
 
 
 def threads() -> int:

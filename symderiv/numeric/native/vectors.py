@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,6 +108,17 @@ class Vector:
     def where(self, test: Vector, instead: Vector | float) -> Vector:
         """This, but `instead` where `test` holds."""
         return Vector(self.builder, self.builder.select(test.value, self.like(instead).value, self.value))
+
+    def unless(self, test: Vector, instead: Callable[[], Vector]) -> Vector:
+        """Like `where`, for a rare `test`: `instead` is computed only when some lane needs it."""
+        builder, usual = self.builder, self.builder.block
+        bits = builder.bitcast(test.value, ir.IntType(self.width))
+        with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+            rare = self.where(test, instead()).value, builder.block
+        merged = builder.phi(self.value.type)
+        merged.add_incoming(self.value, usual)
+        merged.add_incoming(*rare)
+        return Vector(builder, merged)
 
     def call(self, name: str, *others: Vector | float) -> Vector:
         """An LLVM intrinsic such as `fabs`, `sqrt` or `copysign`."""

@@ -188,8 +188,8 @@ class _Rewriter:
                 return self._power(expr, self.form(base), exponent)
             case Call("sqrt" | "length", (base,)):
                 return self._power(expr, self.form(base), Num(_HALF))
-            case Call("abs", (arg,)) if self.form(arg).is_exponential:
-                flat = self._writer.split(self.form(arg))
+            case Call("abs", (arg,)) if (inside := self._difference(arg)).is_exponential:
+                flat = self._writer.split(inside)
                 size = call("abs", weight_of(Form(weights=flat.weights)))
                 return Form(abs(flat.coefficient), unit(size, bool(flat.weights)), flat.exponent)
             case Call("exp" | "sigmoid" | "tanh" | "cosh" | "sinh" | "softplus" as name, (arg,)) if arg.names:
@@ -208,6 +208,12 @@ class _Rewriter:
             case Where():
                 return self._choice(expr)
         return self._opaque(expr)
+
+    def _difference(self, expr: Expr) -> Form:
+        """Like `form`, but it opens `y - p` too, whose size matters however small it is."""
+        forms = [self.form(term) for term in expr.terms] if isinstance(expr, Add) else []
+        exact = any(form.is_exponential for form in forms) and combined(forms, _opened)
+        return exact[0] if exact else self.form(expr)
 
     def _function(self, name: str, u: Linear) -> Form:
         if name == "exp":
