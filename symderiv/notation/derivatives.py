@@ -9,6 +9,7 @@ from symderiv.model.expr import Derivative, Entry, Expr, NewAxis, Ref, Slice
 from symderiv.notation import precedence as slots
 from symderiv.notation.boxes import (
     THIN,
+    Big,
     Box,
     Fraction,
     Glyph,
@@ -77,9 +78,10 @@ def _derivative(setter: Typesetter, expr: Derivative) -> Piece:
         return Piece(Fraction(_after(top, piece.box), bottom), Level.FRACTION)
     if setter.linear:
         return Piece(row(top, SLASH, bottom, THIN, piece.put(slots.BASE)), Level.OPEN)
-    is_delimited = not isinstance(items_of(piece.box)[0], Fraction) and (
-        piece.level == Level.OPEN or piece.level >= Level.FRACTION
-    )
+    first = items_of(piece.box)[0]
+    is_operator = isinstance(first, Big) or (isinstance(first, Glyph) and first.role == Role.FUNCTION)
+    is_delimited = is_operator if piece.level == Level.OPEN else piece.level >= Level.FRACTION
+    is_delimited &= not isinstance(first, Fraction)
     return Piece(
         row(Fraction(top, bottom), THIN, piece.box if is_delimited else parenthesised(piece.box)), Level.OPEN
     )
