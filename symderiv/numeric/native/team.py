@@ -161,6 +161,7 @@ class _Team:
         self._words[_YIELD] = address_of(system)
         self._workers: list[tuple[threading.Thread, threading.Lock]] = []
         self._is_dismissed = False
+        atexit.register(self._lock.release)
         atexit.register(self._dismiss)
         if hasattr(os, "register_at_fork"):
             release = self._lock.release
@@ -197,7 +198,10 @@ class _Team:
             alarm, call = threading.Lock(), np.array([self._place, len(self._workers) + 1], np.int64)
             work = (compiled(_serve).ctypes, call, alarm)
             thread = threading.Thread(target=self._work, args=work, name="symderiv", daemon=True)
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError:  # no more threads are to be had, so the caller takes their parts
+                return
             self._workers.append((thread, alarm))
 
     def _work(self, serve: Callable[[int], int], call: Any, alarm: threading.Lock) -> None:
@@ -206,7 +210,7 @@ class _Team:
             serve(place)
 
     def _dismiss(self) -> None:
-        """Ends the threads, and keeps the lock, so that a fork or the exit finds none at work."""
+        """Takes the lock and ends the threads, so that a fork or the exit finds none at work."""
         self._lock.acquire()
         self._is_dismissed = True
         while self._workers:

@@ -1,0 +1,141 @@
+"""Losses that the generator was not tuned on."""
+
+import numpy as np
+from workloads import Loss, Row, softmax, weights
+
+
+def _huber(X, y, delta, w):
+    r = X @ w - y
+    slope = np.clip(r, -delta, delta)
+    return (slope @ r - slope @ slope / 2) / len(y), X.T @ slope / len(y)
+
+
+def _huber_in_jax(jax, X, y, delta, w):
+    size = abs(X @ w - y)
+    return jax.numpy.where(size <= delta, size**2 / 2, delta * (size - delta / 2)).mean()
+
+
+HUBER = Loss(
+    "huber",
+    lambda r, N, D: (r.normal(size=(N, D)), r.normal(size=N), 1.0, weights(r, D)),
+    _huber,
+    _huber_in_jax,
+    lambda F, X, y, delta, w: F.huber_loss(X @ w, y, delta=1.0),
+    (3,),
+)
+
+
+def _poisson(X, y, w):
+    z = X @ w
+    rate = np.exp(z)
+    return (rate.sum() - y @ z) / len(y) + w @ w / 200, X.T @ (rate - y) / len(y) + w / 100
+
+
+POISSON = Loss(
+    """
+    X: data[N, D]
+    y: data[N]
+    w: param[D]
+    rate = exp(X @ w)
+    L = mean(rate - y * log(rate)) + norm(w) ** 2 / 200
+    """,
+    lambda r, N, D: (r.normal(size=(N, D)), r.poisson(2, N).astype(float), weights(r, D)),
+    _poisson,
+    lambda jax, X, y, w: (jax.numpy.exp(z := X @ w) - y * z).mean() + w @ w / 200,
+    lambda F, X, y, w: F.poisson_nll_loss(X @ w, y) + w @ w / 200,
+    (2,),
+)
+
+
+def _factorization(user, item, r, P, Q):
+    from scipy.sparse import coo_array
+
+    e = np.einsum("nk,nk->n", P.take(user, axis=0), Q.take(item, axis=0)) - r
+    errors = coo_array((e, (user, item)), (len(P), len(Q)))
+    return e @ e / 2, errors @ Q, errors.T @ P
+
+
+def _factorization_in_either(_, user, item, r, P, Q):
+    return ((r - (P[user] * Q[item]).sum(1)) ** 2).sum() / 2
+
+
+FACTORIZATION = Loss(
+    "matrix_factorization",
+    lambda r, N, users, items, K: (
+        *(r.integers(count, size=N) for count in (users, items)),
+        *(r.normal(size=shape) for shape in [N, (users, K), (items, K)]),
+    ),
+    _factorization,
+    _factorization_in_either,
+    _factorization_in_either,
+    (3, 4),
+)
+
+
+def _attention(target, Q, K, V):
+    scaled = Q / np.sqrt(Q.shape[1])
+    P, _ = softmax(scaled @ K.T)
+    out = P @ V
+    error = out - target
+    dS = error @ V.T
+    dS -= np.einsum("te,te->t", error, out)[:, None]
+    dS *= P
+    return np.vdot(error, error) / 2, dS @ K / np.sqrt(Q.shape[1]), dS.T @ scaled, P.T @ error
+
+
+ATTENTION = Loss(
+    """
+    target: data[T, E]
+    Q: param[T, D]
+    K: param[U, D]
+    V: param[U, E]
+    O = softmax(Q @ K.T / sqrt(D)) @ V
+    L = sum((O - target) ** 2) / 2
+    """,
+    lambda r, T, D: tuple(r.normal(size=(4, T, D))),
+    _attention,
+    lambda jax, t, Q, K, V: ((jax.nn.softmax(Q @ K.T / Q.shape[1] ** 0.5) @ V - t) ** 2).sum() / 2,
+    lambda F, t, *QKV: ((F.scaled_dot_product_attention(*(a[None, None] for a in QKV)) - t) ** 2).sum() / 2,
+    (1, 2, 3),
+)
+
+
+def _distillation(teacher, T, Z):
+    log_p, log_q = teacher / T, Z / T
+    (p, log_total_p), (q, log_total_q) = softmax(log_p), softmax(log_q)
+    log_p -= log_q
+    q -= p
+    q /= T * len(Z)
+    return (np.vdot(p, log_p) + (log_total_q - log_total_p).sum()) / len(Z), q
+
+
+def _distillation_in_jax(jax, teacher, T, Z):
+    log_p, log_q = jax.nn.log_softmax(teacher / T), jax.nn.log_softmax(Z / T)
+    return (jax.numpy.exp(log_p) * (log_p - log_q)).sum() / len(Z)
+
+
+DISTILLATION = Loss(
+    """
+    teacher: data[N, C]
+    T: data
+    Z: param[N, C]
+    p = softmax(teacher / T)
+    q = softmax(Z / T)
+    L = sum(p * log(p / q)) / N
+    """,
+    lambda r, N, C: (r.normal(size=(N, C)), 2.0, r.normal(size=(N, C))),
+    _distillation,
+    _distillation_in_jax,
+    lambda F, t, T, Z: F.kl_div(
+        (Z / T).log_softmax(1), (t / T).log_softmax(1), None, None, "batchmean", True
+    ),
+    (2,),
+)
+
+OTHER = [
+    Row("Huber regression", HUBER, (50_000, 30), "other"),
+    Row("Poisson regression, ridge", POISSON, (2000, 50), "other"),
+    Row("matrix factorization", FACTORIZATION, (100_000, 5000, 2000, 32), "other"),
+    Row("attention, squared error", ATTENTION, (512, 64), "other"),
+    Row("distillation", DISTILLATION, (4096, 100), "other"),
+]
