@@ -64,14 +64,14 @@ def doubts(attempt: Attempt, familiar: set[str], left_is_derivative: bool) -> li
     found = [missing_path(attempt)] if any(slope.is_of_name for slope in attempt.pathless) else []
     left, right = symbols(r, claim.left), symbols(r, claim.right)
     if strangers := sorted(right - left - familiar):
-        found.append(
-            Doubt(
-                f"nothing relates {_listed(strangers)} to the left side",
-                f"{sym_name(strangers[0])} = ...",
-                False,
-                ("index", "transpose", "typo"),
-            )
+        # Another index can only help if the left side has the same letter.
+        are_akin = {base_of(name).lower() for name in strangers} <= {base_of(name).lower() for name in left}
+        edits = ("typo", *("index", "transpose") * are_akin)
+        cause, hint = (
+            f"nothing relates {_listed(strangers)} to the left side",
+            f"{sym_name(strangers[0])} = ...",
         )
+        found.append(Doubt(cause, hint, len(strangers) > 2 and not are_akin, edits))
     slopes = [
         {n for n in _unknown_slopes(r, side, frozenset(), set()) if n[0] != "#"}
         for side in (claim.left, claim.right)

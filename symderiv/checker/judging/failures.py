@@ -30,6 +30,8 @@ from symderiv.model.expr import ZERO, Expr
 
 _PATIENCE = 600_000_000
 """After so much work on the failed steps of one document, the searches are cut short."""
+_ALL_READINGS = 60
+"""Far more are tried before a step is called wrong than before it is called undecided."""
 _SHAPE = "x: data[N]"
 
 
@@ -79,8 +81,8 @@ class Findings:
     def is_hurried(self) -> bool:
         return self.work > _PATIENCE
 
-    def rule(self, failure: Failure) -> Ruling | None:
-        """None if the sides turn out to agree in high precision."""
+    def rule(self, failure: Failure) -> Ruling | Attempt:
+        """The ruling, or the reading under which the step holds after all."""
         failed, link = failure.attempt, failure.link
         if isinstance(failed.problem, Unreadable):
             return unread(failed.problem, link.right)
@@ -107,7 +109,11 @@ class Findings:
         if reasons and not repair:
             return _undecided(reasons[0])
         if failed.trial and failed.trial.is_refuted(failed.outcome):
-            return None
+            return failed
+        last_chance = search(failure.question, 1 if self.is_hurried else _ALL_READINGS, self.favourites)
+        self.work += last_chance.work
+        if last_chance.success:
+            return last_chance.success
         return self._wrong(failure.question, failed, repair, link)
 
     def missing_transpose(self, question: Question, held: Attempt, link: Link) -> Ruling | None:

@@ -19,7 +19,7 @@ from symderiv.checker.text.syntax import Transposed, bare
 from symderiv.checker.text.vocabulary import Vocabulary
 from symderiv.model.expr import Expr
 
-_MAX_WORK = 60_000_000
+_MAX_WORK = 40_000_000
 _UNDER_FACTS = 20
 """So many edits are also tried under facts that the document does not state."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
@@ -17,7 +17,6 @@ from symderiv.checker.text.pages import Unreadable
 
 _MAX_WORK = 50_000_000
 """For one step."""
-_USUAL = 16
 _WITH_FACTS = 8
 """So many readings are also tried under the silent facts."""
 _PATIENCE = 6
@@ -167,7 +166,10 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
         base = cost * (0.6 if tried.outcome.kind == "differ" and not tried.is_vacuous else 0.8) + 0.3 * bool(
             choices
         )
+        # Where no path leads to a numerator, another definition of it is the first thing to try.
+        cut_off = {("definition", name.partition("#")[0]) for slope in tried.pathless for name in slope.of}
         for asked, (options, price) in tried.reading.asked.items():
+            price = 0.3 if asked in cut_off else price
             for answer in range(1, options) if asked not in choices else ():
                 changed = {**choices, asked: answer}
                 if (key := frozenset(changed.items())) not in seen:
@@ -183,13 +185,8 @@ def _reshapes(r: Reading) -> bool:
     )
 
 
-def search(
-    question: Question, limit: int, favourites: list[Choices], is_urgent: Callable[[Search], bool] = bool
-) -> Search:
-    """`favourites` are readings that held nearby.
-
-    The search goes past `_USUAL` readings only if it `is_urgent`.
-    """
+def search(question: Question, limit: int, favourites: list[Choices]) -> Search:
+    """Up to `limit` readings. `favourites` are readings that held nearby."""
     attempts: list[Attempt] = []
     fallback: Attempt | None = None
     work = 0
@@ -207,8 +204,6 @@ def search(
         if found and not fallback:
             fallback, limit = found, len(attempts) + _PATIENCE
         work += tried.work
-        if len(attempts) == _USUAL and not is_urgent(Search(attempts, fallback, favourites)):
-            break
         if len(attempts) >= limit or work > _MAX_WORK or tried.outcome.kind == "too large":
             break
     return Search(attempts, fallback, favourites)

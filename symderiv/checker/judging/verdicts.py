@@ -5,18 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from symderiv.checker.judging import points, wording
-from symderiv.checker.judging.doubts import doubts, symbols
+from symderiv.checker.judging.doubts import symbols
 from symderiv.checker.judging.failures import Failure, Findings, may_be_equation, unread
 from symderiv.checker.judging.search import Attempt, Search, search
 from symderiv.checker.meaning.claims import Question
-from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
 from symderiv.checker.meaning.reading import IN_THE_PROSE
 from symderiv.checker.report import Ruling
 
 FAULT = "symderiv failed on this step, which is a fault of its own"
-_MANY = 60
-_FEW = 8
+_MANY = 16
+_FEW = 6
 """Readings to try."""
 
 
@@ -80,9 +79,7 @@ class Judge:
 
     def _search(self, question: Question, limit: int) -> Search:
         findings = self.findings
-        found = search(
-            question, min(limit, _FEW) if findings.is_hurried else limit, findings.favourites, _may_be_wrong
-        )
+        found = search(question, min(limit, _FEW) if findings.is_hurried else limit, findings.favourites)
         findings.work += found.work * (found.success is None)
         if found.success:
             r = found.success.reading
@@ -149,7 +146,8 @@ class Judge:
         failure = Failure(
             self._question(left, link, chain), found, left, link, chain.passage, chain.familiar, is_settled
         )
-        return self.findings.rule(failure) or self._held(found.primary, chain)
+        outcome = self.findings.rule(failure)
+        return outcome if isinstance(outcome, Ruling) else self._held(outcome, chain)
 
     def _held(self, held: Attempt, chain: _Chain, message: str = "the sides agree") -> Ruling:
         r, claim = held.reading, held.claim
@@ -167,13 +165,3 @@ class Judge:
                 "conditional", f"holds given {' and '.join(needed)}", conventions=tuple(conventions)
             )
         return Ruling("holds", message, conventions=tuple(conventions))
-
-
-def _may_be_wrong(found: Search) -> bool:
-    """Far more readings are tried before a step is called wrong than before it is called undecided."""
-    primary = found.primary
-    if not primary.trial or primary.is_vacuous:
-        return isinstance(primary.problem, Mismatch)
-    return not any(
-        doubt.decisive or "number" not in doubt.yields_to for doubt in doubts(primary, set(), True)
-    )

@@ -18,7 +18,7 @@ from symderiv.checker.meaning.values import (
     promote,
     scalar,
 )
-from symderiv.model.expr import ZERO, Expr, Mul, total
+from symderiv.model.expr import ZERO, Expr, Mul, Ref, total
 
 _HADAMARD = ("⊙", "∘")
 _WEIGHTS = ("w", "θ", "β", "W")
@@ -185,6 +185,8 @@ def _ways(r: Reading, left: Value, right: Value, join: str) -> list[str]:
         return _ways_of_vectors(r, left, right, join)
     if max(ranks) > 2:
         return ["entrywise"] * (left.rank == right.rank)
+    if ranks == (2, 2) and not join and all(isinstance(v.at(ZERO, ZERO), Ref) for v in (left, right)):
+        return ["matrix"]
     if ranks == (2, 2):
         return ["entrywise", "matrix"] if join == "*" else ["matrix", "entrywise", *["inner"] * (join == "·")]
     conforms = left.row is not False if left.rank == 1 else not right.row
@@ -198,6 +200,9 @@ def _ways_of_vectors(r: Reading, left: Value, right: Value, join: str) -> list[s
         return ["matrix", *["entrywise"] * (right.row is None)]
     if right.row and not left.row:
         return ["outer", *["entrywise"] * (left.row is None)]
+    entries = [value.at(ZERO) for value in (left, right)]
+    if not join and all(isinstance(entry, Ref) and entry.name[0].isupper() for entry in entries):
+        return []  # two capitals side by side are matrices
     outer = ["outer"] * (right.row is None)
     if join == "·" or (not r.has_shapes and any(base_of(name) in _WEIGHTS for name in left.at(ZERO).names)):
         return ["matrix", "entrywise", *outer]

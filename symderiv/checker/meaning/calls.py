@@ -71,7 +71,7 @@ def _call(r: Reading, invoked: Invoked, scope: Scope) -> Value:
         function = r.choose("σ", ["sigmoid", "softmax"][: 1 + bool(is_array)], 1.4)
         r.convention(f"σ is the {function}")
         return builtins.apply(r, function, [argument])
-    meaning = variables.pick(r, (symbol.key, len(args), _pattern(args)), near, far)
+    meaning = variables.pick(r, symbol.key + _pattern(args), near, far)
     if meaning is None:
         return unspecified(r, invoked, scope)
     if meaning.parameters is None or _are_own(meaning, args, scope):
@@ -143,7 +143,7 @@ def _inlined(r: Reading, meaning: Meaning, invoked: Invoked, scope: Scope) -> Va
 def _bindings(
     r: Reading, meaning: Meaning, args: tuple[Expr, ...], scope: Scope
 ) -> tuple[dict[Expr, Value], list[tuple[Expr, Expr]]]:
-    """The value of each parameter, and the index letters that the call changes, as `P(w_j)` does in `P(w_o)`."""
+    """The value of each parameter, and the index letters that change, as from `P(w_o)` to `P(w_j)`."""
     used = set(names_in(meaning.body))
     values: dict[Expr, Value] = {}
     renamed: list[tuple[Expr, Expr]] = []

@@ -161,11 +161,7 @@ class Definer:
         kind = "where" if _WHERE.search(chain.formula.prose) else "formula"
         if is_number(body):
             kind, statement = "value", replace(statement, note=f"a value for {shown}")
-        elif (
-            base_of(name.text) in (self.unknowns or ())
-            and head.parameters is None
-            and name.text not in LOSSES
-        ):
+        elif name.text in (self.unknowns or ()) and head.parameters is None and name.text not in LOSSES:
             kind = "solution"
         text = f"{shown} = {source.side.source}"
         meaning = Meaning(name, body, link.moment, link.place, text, head.parameters, head.entry, kind)

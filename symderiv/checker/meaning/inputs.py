@@ -72,7 +72,7 @@ def _rank(r: Reading, name: Name, form: Form) -> int:
 
 
 def declared_shape(r: Reading, declared: Declaration) -> Shape:
-    lengths = [length for length in declared.shape if length != ONE or len(declared.shape) > 2]
+    lengths = [length for length in declared.shape if length != ONE or len(declared.shape) != 2]
     return tuple(dimension(r, length) for length in lengths)
 
 

@@ -203,7 +203,7 @@ class Knowledge:
         return None
 
     def candidates(self, name: Name, key: str, now: Moment) -> tuple[list[Meaning], list[Meaning]]:
-        """The definitions that a reader at `now` would turn to, best first, and those that are far-fetched."""
+        """The definitions that a reader at `now` would turn to, best first, and the far-fetched ones."""
         if name.text not in self.meanings:
             return [], []
         if now is not self._now:

@@ -18,7 +18,7 @@ _KINDS = ("a scalar", "a vector", "a matrix")
 
 
 class Jacobian(NamedTuple):
-    """A value is the derivative of the variable `of` by `by`, and its first `split` axes are those of `of`."""
+    """The derivative of the variable `of` by `by`, whose first `split` axes are those of `of`."""
 
     of: str
     by: str
@@ -60,7 +60,7 @@ def is_coefficient(form: Form) -> bool:
 
 
 def array_rank(r: Reading, form: Form, beside: int = 0) -> int:
-    """The rank of a symbol that has turned out to be an array, perhaps by standing `beside` one of that rank."""
+    """The rank of a symbol that turns out to be an array, perhaps by standing `beside` one of that rank."""
     stem = form.key.partition("__")[0]
     counts = [n - form.subs for text, n, _ in r.usage.slots if text == stem and n > form.subs]
     if beside == 1:

@@ -323,8 +323,11 @@ class _Parser:
             and inside[0].kind == "begin"
             and partners(inside).get(0) == len(inside) - 1
             and opener != "{"
+            and (opener == "\\{" or inside[0].text in ("array", "matrix", "smallmatrix"))
         ):
-            return tables.environment("cases" if opener == "\\{" else "matrix", inside[1:-1], self._inner)
+            return tables.environment(
+                "cases" if opener == "\\{" else inside[0].text, inside[1:-1], self._inner
+            )
         if opener == "{":
             inner = self._inner(inside)
             return bracketed(inner) if isinstance(inner, Terms | Factors | Power) else inner

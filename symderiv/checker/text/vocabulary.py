@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from symderiv.checker.text.chains import EQUALS, Chain, Tokens, partners
 from symderiv.checker.text.tokens import Token
@@ -122,52 +123,59 @@ def _scripts(tokens: Tokens, n: int, pairs: dict[int, int]) -> tuple[int, str]:
     return n, above
 
 
+class _Mention(NamedTuple):
+    """A letter, or a run of letters, in a side."""
+
+    text: str
+    bold: bool
+    above: str
+    is_head: bool
+    """Whether it is all that stands before the first `=`, apart from scripts and arguments."""
+    is_variable: bool
+    """Whether it is what a derivative is taken by."""
+    is_called: bool
+
+
+def _mentions(chain: Chain) -> Iterator[_Mention]:
+    for side in chain.sides:
+        tokens = side.tokens
+        pairs, runs = partners(tokens), dict(_runs(tokens))
+        defines = side is chain.sides[0] and any(relation.is_(*EQUALS) for relation in chain.relations[:1])
+        stop = 0
+        for n, token in enumerate(tokens):
+            if token.kind != "name" or n < stop:
+                continue
+            stop = runs.get(n, n + 1)
+            end, above = _scripts(tokens, stop, pairs)
+            after = tokens[end] if end < len(tokens) else None
+            is_called = bool(after and after.is_("(") and pairs.get(end) == len(tokens) - 1)
+            is_below = n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}")
+            text = "".join(part.text for part in tokens[n:stop])
+            is_head = defines and n == 0 and (after is None or is_called)
+            yield _Mention(
+                text, token.bold, above, is_head, bool(is_below and after and after.is_("}")), is_called
+            )
+
+
 def learn(chains: Iterable[Chain], declared: set[str]) -> Vocabulary:
     """`declared` are the words that comments and the model define."""
-    words: set[str] = set()
-    doubtful: set[str] = set()
-    alone: set[str] = set()
-    letters: set[str] = set()
-    numbered: set[tuple[str, bool]] = set()
-    candidates: set[tuple[str, bool]] = set()
-    for chain in chains:
-        for side in chain.sides:
-            tokens = side.tokens
-            pairs, runs = partners(tokens), dict(_runs(tokens))
-            in_runs = {n for start, end in runs.items() for n in range(start, end)}
-            defines = side is chain.sides[0] and any(r.is_(*EQUALS) for r in chain.relations[:1])
-            for n, token in enumerate(tokens):
-                if token.kind != "name":
-                    continue
-                if n not in in_runs:
-                    alone.add(token.text)
-                stop = runs.get(n, n + 1)
-                end, above = _scripts(tokens, stop, pairs)
-                called = end < len(tokens) and tokens[end].is_("(") and pairs.get(end) == len(tokens) - 1
-                is_head = defines and n == 0 and (end == len(tokens) or called)
-                is_variable = (
-                    n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}") and end < len(tokens)
-                )
-                is_variable = is_variable and tokens[end].is_("}")
-                text = "".join(part.text for part in tokens[n:stop])
-                if n in runs and (is_head or is_variable) and not re.fullmatch("d.|d[A-Z].*", text):
-                    (words if called or len(text) > 2 else doubtful).add(text)
-                    if is_variable and "∂" not in [part.text for part in tokens[end : end + 1]]:
-                        words.add(text)
-                label = re.fullmatch(r"([a-zA-SU-Zℓ])([-+]\d)?", above)
-                if label and text != "e" and (is_head or is_variable or token.bold):
-                    letters.add(label[1])
-                if above == "1" or (above.isdigit() and token.bold and is_head):
-                    numbered.add((text, token.bold))
-                elif above.isdigit() and text != "σ" and (is_head or is_variable):
-                    candidates.add((text, token.bold))
-    words |= {word for word in doubtful if not alone.issuperset(word)}
-    words = {word for word in words if not any(infix in word[1:] for infix in ("log", "exp"))}
-    return Vocabulary(
-        frozenset(words | declared),
-        frozenset(letters),
-        frozenset(numbered | (candidates if numbered else set())),
-    )
+    mentions = list({mention for chain in chains for mention in _mentions(chain)})
+    named = [mention for mention in mentions if mention.is_head or mention.is_variable]
+    alone = {mention.text for mention in mentions}
+    # `Ax = b` defines no Ax if both letters also occur by themselves, and `dz` is a gradient.
+    words = {
+        m.text
+        for m in named
+        if re.fullmatch("(?!d.$|d[A-Z]|.+(log|exp))[a-zA-Z]{2,}", m.text)
+        and (m.is_called or m.is_variable or len(m.text) > 2 or not alone.issuperset(m.text))
+    }
+    labelled = [m for m in mentions if m.text != "e" and (m.bold or m.is_head or m.is_variable)]
+    letters = {m.above[0] for m in labelled if re.fullmatch(r"[a-zA-SU-Zℓ]([-+]\d)?", m.above)}
+    # Nobody writes a first power, so x^1 shows that numbers are labels.
+    numbered = {(m.text, m.bold) for m in mentions if m.above == "1"}
+    defined = {(m.text, m.bold) for m in named if m.is_head and m.above.isdigit() and m.text != "σ"}
+    numbered |= {(text, bold) for text, bold in defined if bold or numbered}
+    return Vocabulary(frozenset(words | declared), frozenset(letters), frozenset(numbered))
 
 
 def unbalanced(tokens: Tokens) -> Token | None:
