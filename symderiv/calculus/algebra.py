@@ -81,6 +81,7 @@ class Algebra:
             raise Exhausted
 
     def intern(self, key: Hashable, atom: Atom) -> int:
+        key = key, atom.tree.free  # an index may cancel from the key and yet stand in the tree
         if key not in self._numbers:
             self._numbers[key] = len(self.atoms)
             self.atoms.append(atom)

@@ -144,6 +144,7 @@ class Expansion:
         for group, depth in self._denominator(poly) if len(poly) > 1 else ():
             divisor = self.expanded(self.algebra.atoms[group].inner)
             own = set(P.atoms_of(divisor))
+            self.algebra.spend(sum(map(len, poly)))
             # A group divides the terms over it only if it divides each coefficient of the other atoms.
             classes: dict[Monomial, Poly] = {}
             for monomial, coefficient in poly.items():

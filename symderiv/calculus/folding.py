@@ -22,6 +22,7 @@ from symderiv.model.structure import Assumption
 
 _MAX_MATCHES = 64
 _MAX_BUILT_IN = 4
+_FEW_ATOMS = 6
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,8 @@ class Folding:
             if new & _denominators(algebra, poly, of_powers=True):
                 continue
             if new and not all(solution.divisors <= known for solution in used):
-                folded = self.expansion.together(self.expansion.expanded(folded))
+                if len(all_atoms(algebra, folded)) <= _FEW_ATOMS:  # the new denominator may yet cancel
+                    folded = self.expansion.together(self.expansion.expanded(folded))
                 if not _denominators(algebra, folded) <= known:
                     continue
             yield folded

@@ -18,7 +18,7 @@ from symderiv.model.structure import Definition, Model, unused_name
 
 _NEAR = 3
 _MAX_INLINED = 6
-_MAX_INLINED_COST = 60 * OPERATION
+_MAX_INLINED_COST = 40 * OPERATION
 
 
 @dataclass(frozen=True)
@@ -211,7 +211,11 @@ class _Sweep:
         if not promising:
             return forced
         best, shortest = forced, length(forced)
-        options = [self._freed(promising, ZERO), promising, *([name] for name in promising)]
+        options = [
+            self._freed(promising, ZERO)[: len(promising) + 2],
+            promising,
+            *([name] for name in promising),
+        ]
         for option in dict.fromkeys(tuple(sorted({*forced, *option})) for option in options):
             if (candidate := length(list(option))) <= shortest - OPERATION // 2:
                 best, shortest = list(option), candidate
@@ -255,7 +259,7 @@ class _Sweep:
 
 def _is_degenerate(definition: Definition) -> bool:
     """Whether a gradient is not worth a name: it costs nothing, or no array in it has one of its indices."""
-    is_short = cost(definition.body) <= _MAX_INLINED_COST // 4
+    is_short = cost(definition.body) <= _MAX_INLINED_COST // 3
     return not cost(definition.body) or (
         is_short and not subscripts(definition.body).issuperset(definition.indices)
     )

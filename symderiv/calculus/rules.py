@@ -55,7 +55,7 @@ class Differentiation:
         """The derivative by `entry`, with every other name held fixed."""
 
         def leaf(use: Ref) -> Expr:
-            pairs = [(a, b) for a, b in zip(use.subs, entry.subs, strict=True) if a != b]
+            pairs = [(a, b) for a, b in zip(use.subs, entry.subs, strict=True) if a != b and not _is_alone(b)]
             return mul(*(Delta(a, b) if isinstance(a, Index) else Delta(b, a) for a, b in pairs))
 
         return cls(frozenset([entry.name]), leaf, entry.free, postpone)
@@ -144,6 +144,11 @@ class Differentiation:
 def quotient_rule(quotient: Div, slope: Callable[[Expr], Expr]) -> Expr:
     top, bottom = quotient.top, quotient.bottom
     return div(add(mul(slope(top), bottom), neg(mul(top, slope(bottom)))), Pow(bottom, _TWO))
+
+
+def _is_alone(position: Expr) -> bool:
+    """Whether `position` is on an axis of length 1."""
+    return isinstance(position, Index) and position.dim == ONE
 
 
 def _is_plain(call: Over) -> bool:

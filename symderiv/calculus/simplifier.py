@@ -16,7 +16,8 @@ from symderiv.calculus.folding import Folding, Relation, built_in_relations
 from symderiv.calculus.polynomials import Poly
 from symderiv.calculus.steps import Reason
 from symderiv.calculus.symmetry import Symmetry
-from symderiv.model.expr import Expr, Index, Over, Ref
+from symderiv.model.expr import ONE, ZERO, Expr, Index, Over, Ref
+from symderiv.model.indices import in_order
 from symderiv.model.structure import Assumption, Definition
 
 BUDGET = 40_000
@@ -62,11 +63,12 @@ class Simplifier:
     def learn(self, definition: Definition) -> None:
         """Let later expressions be folded by `definition`, also with its short predecessors written out."""
         reason = ("by the definition of ", Ref(definition.name))
-        body = definition.body
+        subs = tuple(ZERO if index.dim == ONE else index for index in definition.indices)
+        left, body = Ref(definition.name, subs), definition.at(subs)
         for _ in range(_MAX_WRITTEN_OUT):
             if not cost(body) or body.size > _MAX_RELATION:
                 break
-            relation = Relation(definition.indices, definition.left, body, "fold", reason)
+            relation = Relation(in_order(left), left, body, "fold", reason)
             for name in body.names:
                 self._relations.setdefault(name, []).append(relation)
             if len(body.names) > 1 or not (earlier := self._element_wise.get(min(body.names, default=""))):

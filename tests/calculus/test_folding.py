@@ -50,6 +50,11 @@ def test_a_shorter_form_never_divides_by_something_new(text, point):
     np.testing.assert_allclose(actual, reference.gradient("u"), atol=1e-12)
 
 
+def test_an_index_that_cancels_inside_a_function_stays_bound():
+    text = "s: param\nv: param[A]\nh[i] = s / (1.5 + sin(v[i] - v[i] + s)) * (v[i] + s > v[i])\nL = sum(h**2)"
+    assert all(d.body.free <= set(d.indices) for d in check_backward(text, Reference(text)).full.definitions)
+
+
 def test_a_step_cites_the_assumption_that_it_uses_and_code_does_without():
     model = sd.example("softmax")
     working = work_out(model)

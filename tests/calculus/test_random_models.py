@@ -17,7 +17,7 @@ def case(seed):
     return text, Reference(text, seed, SIZES[seed % len(SIZES)])
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(30, 60))
 def test_gradients_and_steps(seed):
     text, reference = case(seed)
     check_steps(check_backward(text, reference), reference)
