@@ -113,6 +113,8 @@ _HELPERS = (
     # The root of a sum of squares, which like `abs` has slope 0 at 0.
     Function("length", ("1 / (2 * f) if u != 0 else 0",), lambda m, u: m.sqrt(u), "", positive=True,
              stable="sqrt(u)"),
+    # Brackets that the simplifier does not open.
+    Function("whole", ("1",), lambda m, u: u, "", stable="u"),
     # A shift that cancels whatever its value, so that nothing need flow back through it.
     Function("held", ("0",), lambda m, u: u, "", stable="u"),
 )

@@ -34,7 +34,9 @@ def test_any_spelling_is_accurate_past_the_range_of_exp(text):
     with np.errstate(all="raise"):
         value, grads = f(**inputs)
         product = f.hvp({name: np.ones_like(inputs[name])}, **inputs)
-    assert all(np.isfinite(array).all() for array in (value, grads[name], product[name]))
+        narrow = f(**{key: a.astype(np.float32) if key != "t" else a for key, a in inputs.items()})
+    arrays = value, grads[name], product[name], narrow[0], narrow[1][name]
+    assert all(np.isfinite(array).all() for array in arrays)
 
 
 def test_logits_of_ten_thousand():
@@ -68,6 +70,13 @@ def test_zero_times_the_logarithm_of_zero():
     value, grads = compiled("p: param[N]\nH = -sum(p * log(p))")([0, 1])
     assert (value, list(grads["p"])) == (0, [np.inf, -1])
     assert compiled("y: data\np: param\nL = y * log(p)")(1, 0)[0] == -np.inf
+
+
+@pytest.mark.parametrize("argument", ["1 - p + 1e-30", "1 - p + eps", "(1 - p) + eps", "q + 1e-30"])
+def test_a_small_number_added_to_a_complement_is_not_lost(argument):
+    f = compiled(f"eps: data\nz: param[N]\np = 2 * z\nq = 1 - p\nL = sum(log({argument}))")
+    np.testing.assert_allclose(f(1e-30, [0.5])[1]["z"], [-2e30])
+    np.testing.assert_allclose(f.hessian_diagonal("z", 1e-30, [0.5]), [-4e60])
 
 
 def test_logits_masked_with_minus_infinity():

@@ -94,9 +94,29 @@ def smooth_roots(model: Model, variables: frozenset[str]) -> Model:
 def guarded(model: Model, variables: frozenset[str]) -> Model:
     """Makes `0 * log(0)` zero, and moves what may be undefined into the branch that uses it."""
     has_masks = any(Const("inf") in d.body.walk() for d in model.definitions)
-    for rewrite in _Branches().rewrite, _Logarithms(variables, has_masks).rewrite, _saturated_power:
+    for rewrite in (
+        _complement_first,
+        _Branches().rewrite,
+        _Logarithms(variables, has_masks).rewrite,
+        _saturated_power,
+    ):
         model = _rewritten(model, variables, rewrite)
     return model
+
+
+def _complement_first(expr: Expr, table: Table) -> Expr:
+    """Keeps the simplifier from turning `1 - p + eps` into `(1 + eps) - p`, which loses `eps`."""
+    match expr:
+        case Add((Num() as one, Neg() as part, *rest)) if rest:
+            complement: Expr = Add((one, part))
+        case Add((first, *rest)) if isinstance(opened := _opened(first, table), Add):
+            is_complement = [type(term) for term in opened.terms] == [Num, Neg]
+            complement = first if is_complement else ZERO
+        case _:
+            return expr
+    if complement == ZERO or any(term.free for term in rest):
+        return expr
+    return Add((Call("whole", (complement,)), *rest))
 
 
 class _Branches:
