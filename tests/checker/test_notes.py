@@ -123,6 +123,7 @@ def test_a_formula_that_is_cut_off_is_undecided():
     [
         [r"\mathrm{ReLU}'(0) = 0"],
         [r"«x_k|x_j» = 1"],
+        [r"A = \sigma(Z)", r"J = -\frac1m \sum_i (Y_i \log A_i + (1 - Y_i) \log(1 - A_i))", "dZ = A - Y"],
         [r"P(A, B) = P(A \mid B) P(B)"],
         [r"\mathbb{E}[X + Y] = \mathbb{E}[X] + \mathbb{E}[Y]", r"\mathrm{Var}(aX) = a^2 \mathrm{Var}(X)"],
         [r"\mathrm{rank}(A) = \mathrm{rank}(A^T)", r"U^T U = I", r"A x = \lambda x"],
@@ -134,3 +135,13 @@ def test_a_formula_that_is_cut_off_is_undecided():
 )
 def test_what_is_beyond_reach_is_no_alarm(formulas):
     assert not checked(displayed(*formulas)).wrong
+
+
+def test_a_name_with_a_tag_does_not_hide_the_plain_one():
+    assert verdicts(displayed("E_{o1} = a^2", "«E_{o2}|a» = 2", "E = b^2", "«E|b» = 2b")) == "sush"
+
+
+def test_a_definition_that_cannot_be_read_is_named():
+    assert (
+        "line 1 cannot be read" in checked(displayed("L = (z - y))^2", "«L|z» = 2 (z - y)")).steps[-1].message
+    )

@@ -26,7 +26,8 @@ def missing_path(attempt: Attempt) -> Doubt:
     )
     numerator = ", ".join(sorted(map(shown, slope.of))) or "the numerator"
     cause = f"nothing says how {numerator} depends on {shown(slope.by)}"
-    cause += f": {shown(culprit)} is not defined" * (culprit != slope.by)
+    unread = r.knowledge.unread.get(culprit) or r.learnt.get("unread")
+    cause += f": {unread or f'{shown(culprit)} is not defined'}" * (culprit != slope.by)
     return Doubt(cause, f"{sym_name(culprit)} = ...", False, ("index", "typo"))
 
 

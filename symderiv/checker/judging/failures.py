@@ -217,6 +217,13 @@ class Findings:
                 yield Doubt(
                     "it holds for some values of the indices, which the prose may name", decisive=True
                 )
+        if "shorthand" in r.memo and outcome.ratio and outcome.world:
+            if any(
+                abs(max(outcome.ratio, 1 / outcome.ratio) - n) < 1e-4 for n in outcome.world.sizes.values()
+            ):
+                yield Doubt(
+                    "d before a name may be the gradient of one sample's loss or of their mean", decisive=True
+                )
         if trial.is_piecewise and r.slopes and not r.inputs:
             yield Doubt("the slope at a kink is a matter of convention", decisive=True)
         if trial.decimals and outcome.ratio and abs(outcome.ratio - 1) < 0.05:
@@ -232,8 +239,6 @@ class Findings:
         if on_left:
             kinds = {edit.kind} & {"sign", "index", "transpose", *["symbol"] * bool(failed.reading.slopes)}
             return not failed.is_vacuous and all(not kinds.isdisjoint(doubt.yields_to) for doubt in reasons)
-        if "shorthand" in failed.reading.memo and edit.kind == "factor" and "\\frac" in right.source:
-            return False  # dZ is often the gradient of one sample's loss, and dW that of their mean
         kinds = {edit.kind}
         if edit.old and (
             failed.reading.usage.counts[edit.old] == 1

@@ -184,7 +184,8 @@ def _on_indices(claim: Claim) -> Iterator[Proviso]:
         subs = [next((i for i in lettered if r.dims.same(i.dim, dim)), None) for dim in r.inputs[name].shape]
         for index in lettered:
             if r.dims.same(index.dim, values) and all(subs):
-                yield Proviso("label", test=Delta(index, Ref(name, tuple(sub for sub in subs if sub))))
+                test = Delta(index, Ref(name, tuple(sub for sub in subs if sub)))
+                yield from (Proviso("label", test=test), Proviso("distinct", test=Logic("not", (test,))))
 
 
 def is_stated(claim: Claim, proviso: Proviso) -> bool:

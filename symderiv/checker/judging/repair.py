@@ -128,6 +128,12 @@ class Mender:
             outcome.is_rounded and edit.kind != "number"
         ):
             return False
+        if (
+            edit.kind in ("number", "factor")
+            and held.trial
+            and not held.trial.agrees_at_other_lengths(held.provisos)
+        ):
+            return False
         return not vanishes(outcome.left) or not self.question.right.children
 
 

@@ -120,6 +120,14 @@ class Trial:
             return tight if tight.kind in ("agree", "differ") else outcome
         return outcome
 
+    def agrees_at_other_lengths(self, provisos: tuple[Proviso, ...]) -> bool:
+        """Whether an agreement is more than a number that happens to equal a length."""
+        has_lengths = any(
+            not length.exactly and not length.entries for length in self.claim.reading.dims.lengths().values()
+        )
+        other = points.lengths(self.claim, points.LENGTHS[1], tight=True)
+        return not has_lengths or self._is_large or self._at_some_points(other, provisos).kind != "differ"
+
     def _at_some_lengths(self, provisos: tuple[Proviso, ...], tight: bool) -> Outcome:
         usual, other, small = points.LENGTHS
         outcome = self._at_some_points(

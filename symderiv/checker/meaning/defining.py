@@ -154,6 +154,10 @@ class Definer:
             return link
         shown = (link.left if source is link.right else link.right).side.source
         statement = replace(link, role="statement", note=f"defines {shown}")
+        if source.problem:
+            cause = f"its definition on line {link.place.line} cannot be read: {source.problem.cause}"
+            self.knowledge.unread[self.knowledge.usage.symbol(name).key] = cause
+            return replace(statement, note=f"defines {shown}, but cannot be read: {source.problem.cause}")
         if body is None or (isinstance(body, Bracket) and body.opener == "\\{"):
             return statement
         if _lists_entries(body, name):

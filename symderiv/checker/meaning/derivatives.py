@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from symderiv.checker.meaning import calls
 from symderiv.checker.meaning.queries import applications, names_in
-from symderiv.checker.meaning.reading import HELD_FIXED, Reading, Scope, Slope, shown
+from symderiv.checker.meaning.reading import HELD_FIXED, OF_X, Reading, Scope, Slope, shown
 from symderiv.checker.meaning.values import Jacobian, Value, diagonal, scalar, transposed
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import (
@@ -232,6 +232,10 @@ def primed(r: Reading, top: Expr, order: int, scope: Scope) -> Value:
     inputs = [
         name for body in bodies for name in names_in(body) if letter_of(name) in ("x", "z", "t", "θ", "w")
     ]
+    unknown = frozenset(letter_of(name) for name in names_in(top) if not r.is_defined(name))
+    if not options and not inputs and len(bodies) == 1 and all(unknown):
+        r.learn(OF_X, unknown | r.learnt.get(OF_X, frozenset()))
+        options = [Name("x")]
     if not options:
         r.doubt("a prime does not say what it differentiates by")
     options = list(dict.fromkeys(options or [name for name in inputs if name != top]))

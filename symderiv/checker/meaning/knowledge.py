@@ -111,10 +111,12 @@ class Knowledge:
     """The sections in which labels count from 0."""
     confirmed: set[tuple[str, int]] = field(default_factory=set)
     """Keys whose declared shape has let a step hold, each with the section of that step."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """For a key whose definition cannot be read, why."""
     sums_implied: bool = False
     _same: dict[int, int] = field(default_factory=dict)
     _instances: dict[tuple[Meaning, Expr], Meaning] = field(default_factory=dict)
-    _by_name: dict[Name, tuple[int, list[Meaning]]] = field(default_factory=dict)
+    _by_name: dict[tuple[Name, str], tuple[int, list[Meaning]]] = field(default_factory=dict)
     _now: Moment | None = None
     _ranked: dict[tuple[Name, str], tuple[list[Meaning], list[Meaning]]] = field(default_factory=dict)
 
@@ -151,13 +153,13 @@ class Knowledge:
     def all_for(self, name: Name, key: str) -> list[Meaning]:
         """Every definition of `key`, which `name` spells, with those made for a layer in general."""
         known = self.meanings.get(name.text, [])
-        done, found = self._by_name.get(name, (0, []))
+        done, found = self._by_name.get((name, key), (0, []))
         for meaning in known[done:]:
             if self.key_of(meaning) == key or self._differs_by_tag(meaning, name):
                 found.append(meaning)
             elif (instance := self._instance(meaning, name)) and self.key_of(instance) == key:
                 found.append(instance)
-        self._by_name[name] = len(known), found
+        self._by_name[name, key] = len(known), found
         return found
 
     def _differs_by_tag(self, meaning: Meaning, name: Name) -> bool:

@@ -40,6 +40,9 @@ HELD_FIXED = "held fixed"
 IN_THE_PROSE = "condition in the prose"
 STATED_VALUES = "stated values"
 
+OF_X = "functions of x"
+"""What is learnt from `(uv)'`: the names that stand for unspecified functions of one variable."""
+
 T = TypeVar("T")
 Choices = Mapping[Hashable, int]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from symderiv.checker.meaning import builtins, derivatives, sums, variables
 from symderiv.checker.meaning.positions import as_number, kronecker, subscripted
 from symderiv.checker.meaning.queries import squared
-from symderiv.checker.meaning.reading import Reading, Scope
+from symderiv.checker.meaning.reading import OF_X, Reading, Scope
 from symderiv.checker.meaning.values import (
     Value,
     scalar,
@@ -60,6 +60,8 @@ def _undefined(r: Reading, name: Name, scope: Scope) -> Value | None:
     is_length = (symbol.key in usage.sizes or ("size", symbol.key) in r.learnt) and not name.bold
     if r.knowledge.declaration(symbol.key, r.now) and name.text not in ("I", ONES) and not is_length:
         return None
+    if name.text in r.learnt.get(OF_X, ()) and not name.children:
+        return r.read(Invoked(name, (Name("x"),)), scope)
     if name.text in ("d", "D") and name.subs and not symbol.subs:
         r.doubt("differentials are not supported", decisive=True)
     if constant := _constant(r, name, scope):

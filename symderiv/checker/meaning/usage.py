@@ -196,9 +196,8 @@ class Usage:
             letter = letter_of(sub)
             stem = letter.rstrip("'")
             if letter:
-                usual = stem in self.indices or (
-                    (name.text, len(scripts), n) in self.slots and (stem.isascii() or stem not in self.alone)
-                )
+                could_index = stem.islower() and (stem.isascii() or stem not in self.alone)
+                usual = stem in self.indices or (could_index and (name.text, len(scripts), n) in self.slots)
                 is_index = letter in bound or (usual and stem not in self.steps)
             elif isinstance(sub, Num):
                 is_index = entries_from is not None and sub.value >= entries_from

@@ -11,7 +11,7 @@ from symderiv.checker.meaning.reading import Reading
 from symderiv.checker.meaning.usage import Form, base_of
 from symderiv.model.expr import ZERO, Expr, Over, Shape
 
-_COEFFICIENTS = frozenset("λαηεγτρκνπNT")
+_COEFFICIENTS = frozenset("λαηεγτρκνπNTΔ")
 """Letters that are taken for scalars beside an array, unless something else says otherwise."""
 _MATRICES = frozenset("AWXUVΣΘΛΦ")
 _KINDS = ("a scalar", "a vector", "a matrix")

@@ -238,6 +238,8 @@ class _Parser:
             below = self._limits()["_"] if token.text in BEYOND or not self._is_range() else None
             return self._big(text) if below is None else Opaque(f"{text}_{scripts.spelt(below)}")
         following = self._peek(self._peek().is_("{") and self._peek(2).is_("}", "_"))
+        if token.text in ("Σ", "Π") and self._has_limits():
+            return self._big("sum" if token.text == "Σ" else "prod")
         if token.text == "Δ" and following.kind == "name" and isinstance(change := self._primary(), Name):
             return replace(change, text=f"Δ{change.text}")
         if (
@@ -249,6 +251,12 @@ class _Parser:
         ):
             return Shorthand(self._postfix(self._name(), powers=False))
         return Name(token.text, bold=token.bold)
+
+    def _has_limits(self) -> bool:
+        """Whether a script such as `i = 1` follows, which makes a capital sigma a sum."""
+        return any(token.is_("=") for token in self.tokens[self.n : self.n + 9]) and self._peek().is_(
+            "_", "^"
+        )
 
     def _is_range(self) -> bool:
         """Whether the subscript of a `max` is an index, and not a variable that is optimised."""

@@ -151,6 +151,8 @@ def _mentions(chain: Chain) -> Iterator[_Mention]:
             is_called = bool(after and after.is_("(") and pairs.get(end) == len(tokens) - 1)
             is_below = n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}")
             text = "".join(part.text for part in tokens[n:stop])
+            is_scaled = n > 0 and (tokens[n - 1].kind == "number" or tokens[n - 1].is_("·", "×", "*"))
+            above = "" if above == "1" and is_scaled else above  # as in 2 x^1, fresh from the power rule
             is_head = defines and n == 0 and (after is None or is_called)
             yield _Mention(
                 text, token.bold, above, is_head, bool(is_below and after and after.is_("}")), is_called
@@ -171,8 +173,10 @@ def learn(chains: Iterable[Chain], declared: set[str]) -> Vocabulary:
     }
     labelled = [m for m in mentions if m.text != "e" and (m.bold or m.is_head or m.is_variable)]
     letters = {m.above[0] for m in labelled if re.fullmatch(r"[a-zA-SU-Zℓ]([-+]\d)?", m.above)}
-    # Nobody writes a first power, so x^1 shows that numbers are labels.
-    numbered = {(m.text, m.bold) for m in mentions if m.above == "1"}
+    # A first power is seldom written, so W^1 shows that numbers are labels.
+    numbered = {
+        (m.text, m.bold) for m in mentions if m.above == "1" and (m.bold or m.is_head or m.text != "x")
+    }
     defined = {(m.text, m.bold) for m in named if m.is_head and m.above.isdigit() and m.text != "σ"}
     numbered |= {(text, bold) for text, bold in defined if bold or numbered}
     return Vocabulary(frozenset(words | declared), frozenset(letters), frozenset(numbered))
