@@ -15,7 +15,7 @@ from itertools import count
 from symderiv.model.expr import ONE, Expr, Num
 from symderiv.numeric.contraction import NOMINAL
 from symderiv.numeric.native.elementary import FUNCTIONS
-from symderiv.numeric.plan import POSITION, REAL, Plan, Step, Use, required
+from symderiv.numeric.plan import POSITION, REAL, Plan, Step, Use
 
 
 @dataclass(frozen=True)
@@ -91,18 +91,19 @@ def schedule(plan: Plan) -> Schedule:
 
 
 def _samples(plan: Plan) -> Expr:
-    """The first axis of an input: one that no parameter has if there is one, and with the most work on it."""
+    """A dimension that no parameter has, or else the first axis of an input: the one with the most work."""
 
     def work(dim: Expr) -> int:
         return sum(NOMINAL ** len(step.loops) for step in steps if dim in step.loops)
 
-    steps = required(plan.results.values())
+    steps = plan.steps
     of_parameters = {dim for given in plan.inputs if given.is_param for dim in given.shape}
-    first = [given.shape[0] for given in plan.inputs if given.shape]
-    long = [dim for dim in first if not isinstance(dim, Num) or dim.value >= NOMINAL]
-    most = max(map(work, long), default=0)
+    options = [given.shape[0] for given in plan.inputs if given.shape]
+    options += [dim for given in plan.inputs for dim in given.shape if dim not in of_parameters]
+    works = {dim: work(dim) for dim in options if not isinstance(dim, Num) or dim.value >= NOMINAL}
+    most = max(works.values(), default=0)
     return max(
-        long, key=lambda dim: (dim not in of_parameters and 4 * work(dim) > most, work(dim)), default=ONE
+        works, key=lambda dim: (dim not in of_parameters and 4 * works[dim] > most, works[dim]), default=ONE
     )
 
 
