@@ -74,6 +74,7 @@ class _Planner:
         self.names: dict[Step, str] = {}
         self.least: dict[str, int] = {}
         self._model = model
+        self._labels = set(model.taken)
         self._native = native
         self._graph = Graph()
         self._thin: dict[str, Definition] = {}
@@ -94,7 +95,10 @@ class _Planner:
         self._variables[name] = indices, tensor
         if tensor.step.op not in ("number", "size", "count", "const") and (indices or not tensor.negative):
             in_order = tensor.indices == tuple(index for index in indices if index in tensor.indices)
-            self.names.setdefault(tensor.step, f"{'minus_' * tensor.negative}{name}{'_T' * (not in_order)}")
+            label = f"{'minus_' * tensor.negative}{name}{'_T' * (not in_order)}"
+            if label == name or label not in self._labels:
+                self._labels.add(label)
+                self.names.setdefault(tensor.step, label)
         if definition.body.size <= MAX_THIN and is_thin(definition.body, frozenset(indices)):
             self._thin[name] = definition
 

@@ -121,6 +121,12 @@ def test_names_that_python_would_refuse_or_merge():
     assert sd.lambdify(sd.parse("ϵ: param\nL = ϵ**2"))(ϵ=3)[0] == 9
 
 
+def test_names_that_the_generated_code_would_choose(f):
+    text = "first: param[span]\nv = -exp(first)\nminus_v = sin(v)\nrows = sum(v * minus_v)"
+    value, grads = sd.lambdify(sd.parse(text), backend=f.backend)([0.0])
+    np.testing.assert_allclose([value, *grads["first"]], [np.sin(1), np.sin(1) + np.cos(1)])
+
+
 def test_helpers_are_not_part_of_the_language():
     assert FUNCTIONS["held"].name == "held"
     with pytest.raises(sd.ModelError, match="unknown function held"):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 from symderiv.model.expr import Size
@@ -29,8 +31,6 @@ _OF_TEMPLATE = """
 """.split()  # noqa: SIM905
 _FRAME = ("layout", "team", "scratch")
 """The first words of a call's frame. The place of each array follows."""
-
-
 MAX_LINES = 300
 """About how long a function may be. The time that Numba takes grows faster than the length."""
 
@@ -77,24 +77,9 @@ def write_kernel(job: Job, program: Program) -> Kernel:
         step: f"{places[step]} or word(fed + worker * {len(streamed)} + {n})"
         for n, step in enumerate(streamed)
     }
-    functions: list[list[Section]] = [[]]
-    given: set[Step] = set()
-    for number, units in enumerate(program.stages):
-        pending, prefetched = list(units), dict[Step, Nest]()
-        while pending:
-            # Numba compiles faster when no variable is assigned twice.
-            own = {step: names.new(name) if step in given else name for step, name in variables.items()}
-            scope, taken, body = Scope(program, names, own, streamed=prefetched), [], list[str]()
-            while pending and len(body) < MAX_LINES:
-                taken.append(pending.pop(0))
-                body += _unit(scope, taken[-1], hosted)
-            lines = tidy("\n".join(_head(scope, taken, places, words) + body)).splitlines()
-            if sum(len(section.lines) for section in functions[-1]) + len(lines) > 2 * MAX_LINES:
-                functions += [[]] * bool(functions[-1])
-            functions[-1].append(Section(sum(map(len, functions)), number, lines))
-            given.update(scope.used)
-
     scope = Scope(program, names, variables)
+    functions = _grouped(_sections(scope, places, words, hosted))
+
     outputs = [step for step in plan.results.values() if step.rank]
     totals = [step for step in plan.results.values() if not step.rank]
     results = {
@@ -130,6 +115,37 @@ def write_kernel(job: Job, program: Program) -> Kernel:
         },
     )
     return Kernel(source, program, functions, held, dimensions, hosted, [step.detail for step in streamed])
+
+
+def _sections(
+    outer: Scope, places: Mapping[Step, str], words: Mapping[Step, int], hosted: tuple[Step, ...]
+) -> Iterator[Section]:
+    numbers, given = count(), set[Step]()
+    for stage, units in enumerate(outer.program.stages):
+        pending, prefetched = deque(units), dict[Step, Nest]()
+        while pending:
+            # Numba compiles faster when no variable is assigned twice.
+            own = {
+                step: outer.names.new(name) if step in given else name
+                for step, name in outer.variables.items()
+            }
+            scope, taken, body = Scope(outer.program, outer.names, own, streamed=prefetched), [], list[str]()
+            while pending and len(body) < MAX_LINES:
+                taken.append(pending.popleft())
+                body += _unit(scope, taken[-1], hosted)
+            lines = tidy("\n".join(_head(scope, taken, places, words) + body)).splitlines()
+            given.update(scope.used)
+            yield Section(next(numbers), stage, lines)
+
+
+def _grouped(sections: Iterable[Section]) -> list[list[Section]]:
+    """Short sections share a function, since each function also takes a fixed time to compile."""
+    functions: list[list[Section]] = []
+    for section in sections:
+        if not functions or sum(len(s.lines) for s in [*functions[-1], section]) > 2 * MAX_LINES:
+            functions.append([])
+        functions[-1].append(section)
+    return functions
 
 
 def _streamed(program: Program) -> list[Step]:
