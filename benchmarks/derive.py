@@ -106,29 +106,11 @@ def line(*cells):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
-    runs = parser.parse_args().runs
-    formats = ["text", "md", "tex", "html", "sym", *["pdf"] * bool(importlib.util.find_spec("typst"))]
+def derive(runs, model, form):
+    return measure(runs, *COMMAND, "derive", model, "--format", form)
 
-    def derive(model, form):
-        return measure(runs, *COMMAND, "derive", model, "--format", form)
 
-    print(f"`symderiv --help`: {measure(3 * runs, *COMMAND, '--help')[0]:.2f} s")
-    table("Seconds for each example", "Example", *formats)
-    for name in example_names():
-        line(name, *(derive(name, form)[0] for form in formats))
-
-    table("Large models, as Markdown", "Model", "Seconds", "Peak MB")
-    large = {f"{depth} layers": network(depth) for depth in DEPTHS} | {"transformer block": transformer()}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in large.items():
-            path = Path(folder, "model.sym")
-            path.write_text(text, encoding="utf-8")
-            seconds, memory = derive(str(path), "md")
-            line(name, seconds, f"{memory:.0f}")
-
+def beside_sympy(runs):
     table(
         "Seconds beside SymPy's diff, simplify and latex", "Example", "symderiv, with steps", "SymPy, without"
     )
@@ -138,7 +120,30 @@ def main():
             theirs = measure(runs, sys.executable, "-c", script)[0]
         except subprocess.CalledProcessError:
             theirs = "raises an exception"
-        line(name, derive(name, "tex")[0], theirs)
+        line(name, derive(runs, name, "tex")[0], theirs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    runs = parser.parse_args().runs
+    formats = ["text", "md", "tex", "html", "sym", *["pdf"] * bool(importlib.util.find_spec("typst"))]
+
+    print(f"`symderiv --help`: {measure(3 * runs, *COMMAND, '--help')[0]:.2f} s")
+    table("Seconds for each example", "Example", *formats)
+    for name in example_names():
+        line(name, *(derive(runs, name, form)[0] for form in formats))
+
+    table("Large models, as Markdown", "Model", "Seconds", "Peak MB")
+    large = {f"{depth} layers": network(depth) for depth in DEPTHS} | {"transformer block": transformer()}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in large.items():
+            path = Path(folder, "model.sym")
+            path.write_text(text, encoding="utf-8")
+            seconds, memory = derive(runs, str(path), "md")
+            line(name, seconds, f"{memory:.0f}")
+
+    beside_sympy(runs)
 
 
 if __name__ == "__main__":
