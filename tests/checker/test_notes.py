@@ -123,6 +123,10 @@ def test_a_formula_that_is_cut_off_is_undecided():
     [
         [r"\mathrm{ReLU}'(0) = 0"],
         [r"«x_k|x_j» = 1"],
+        [r"z_q = \sum_i w_{iq} x_i", r"«z_q|w_{ij}» = x_i"],
+        [r"«\max(0, wx)|w» = x"],
+        [r"\mathbf{a} \mathbf{x}^T \mathbf{b} = \mathbf{ab}^T \mathbf{x}", "a1 = a2 = a3"],
+        ["f(x) = u(v(x))", "f'(v) = f'(u) u'(v)"],
         [r"A = \sigma(Z)", r"J = -\frac1m \sum_i (Y_i \log A_i + (1 - Y_i) \log(1 - A_i))", "dZ = A - Y"],
         [r"P(A, B) = P(A \mid B) P(B)"],
         [r"\mathbb{E}[X + Y] = \mathbb{E}[X] + \mathbb{E}[Y]", r"\mathrm{Var}(aX) = a^2 \mathrm{Var}(X)"],

@@ -270,7 +270,8 @@ class Editor:
             spelling = self._spelling(start, end)
             joined = start > 1 and tokens[start - 1].is_("·", "×", "*", "⊙")
             following = not joined and end < len(tokens) and tokens[end].is_("·", "×", "*", "⊙")
-            yield Edit("factor", start - joined, end + following, (), "", f"drop the factor {spelling}")
+            kind = "term" if tokens[start].is_("∑") else "factor"
+            yield Edit(kind, start - joined, end + following, (), "", f"drop the factor {spelling}")
             if end - 2 >= core and tokens[end - 2].is_("^") and tokens[end - 1].kind == "number":
                 yield Edit("number", end - 2, end, (), "", f"drop the exponent of {spelling}")
             elif tokens[start].kind != "number":

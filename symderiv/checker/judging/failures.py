@@ -15,9 +15,10 @@ import numpy as np
 from symderiv.checker.judging import wording
 from symderiv.checker.judging.doubts import doubts, missing_path
 from symderiv.checker.judging.edits import Edit
+from symderiv.checker.judging.points import Proviso
 from symderiv.checker.judging.repair import Mender, Repair
 from symderiv.checker.judging.search import Attempt, Search, attempt, search
-from symderiv.checker.judging.trial import is_constant, vanishes
+from symderiv.checker.judging.trial import is_constant, is_kink, vanishes
 from symderiv.checker.meaning.claims import Question
 from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
@@ -26,7 +27,7 @@ from symderiv.checker.meaning.reading import COLUMNS, EDITS, SLIPS_OF_THE_PEN, C
 from symderiv.checker.report import Ruling
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import Factors, Name, bare, bracketed, replaced
-from symderiv.model.expr import ZERO, Expr
+from symderiv.model.expr import ZERO, Delta, Expr
 
 _PATIENCE = 600_000_000
 """After so much work on the failed steps of one document, the searches are cut short."""
@@ -204,30 +205,12 @@ class Findings:
         failed = failure.attempt
         r, outcome, trial = failed.reading, failed.outcome, failed.trial
         assert trial
-        if is_number(failure.question.right):
-            if not is_constant(outcome.left) or (trial.decimals and r.ranges):
-                stated = (m for ms in r.knowledge.meanings.values() for m in ms if m.kind == "value")
-                has_point = bool(trial.decimals) or any(m.moment.section == r.now.section for m in stated)
-                yield Doubt("it gives a value at a point that is not fully stated", "x = ...", has_point)
-            elif (
-                len(failed.claim.free) > 1
-                and not r.definitions
-                and np.any(np.abs(outcome.left - outcome.right) < 1e-9)
-            ):
-                yield Doubt(
-                    "it holds for some values of the indices, which the prose may name", decisive=True
-                )
-        if "shorthand" in r.memo and outcome.ratio and outcome.world:
-            if any(
-                abs(max(outcome.ratio, 1 / outcome.ratio) - n) < 1e-4 for n in outcome.world.sizes.values()
-            ):
-                yield Doubt(
-                    "d before a name may be the gradient of one sample's loss or of their mean", decisive=True
-                )
-        if trial.is_piecewise and r.slopes and not r.inputs:
-            yield Doubt("the slope at a kink is a matter of convention", decisive=True)
-        if trial.decimals and outcome.ratio and abs(outcome.ratio - 1) < 0.05:
-            yield Doubt("the sides differ by little, perhaps from rounding", decisive=True)
+        gives_number = is_number(failure.question.right)
+        if gives_number and (not is_constant(outcome.left) or (trial.decimals and r.ranges)):
+            stated = (m for ms in r.knowledge.meanings.values() for m in ms if m.kind == "value")
+            has_point = bool(trial.decimals) or any(m.moment.section == r.now.section for m in stated)
+            yield Doubt("it gives a value at a point that is not fully stated", "x = ...", has_point)
+        yield from (Doubt(cause, decisive=True) for cause in _excuses(failed, gives_number))
 
     def _counts(self, failure: Failure, reasons: list[Doubt], edit: Edit, on_left: bool) -> bool:
         """Whether `edit` would show a slip, and not a convention or a name that the prose explains."""
@@ -240,9 +223,13 @@ class Findings:
             kinds = {edit.kind} & {"sign", "index", "transpose", *["symbol"] * bool(failed.reading.slopes)}
             return not failed.is_vacuous and all(not kinds.isdisjoint(doubt.yields_to) for doubt in reasons)
         kinds = {edit.kind}
+        # A name that the prose introduces would be used more than once, and in one sense only.
+        written = [token.text for token in right.tokens]
+        has_other_use = written.count(edit.old) > 1 or any(
+            token.text == edit.old for token in failure.left.side.tokens
+        )
         if edit.old and (
-            failed.reading.usage.counts[edit.old] == 1
-            or any(t.text == edit.new[0].text for t in right.tokens)
+            has_other_use or edit.new[0].text in written or failed.reading.usage.counts[edit.old] == 1
         ):
             kinds.add("typo")
         return all(not kinds.isdisjoint(doubt.yields_to) for doubt in reasons)
@@ -280,6 +267,27 @@ class Findings:
         return replace(
             ruling, read_as=(left, right), counterexample=wording.counterexample(claim, failed.outcome)
         )
+
+
+def _excuses(failed: Attempt, gives_number: bool) -> Iterator[str]:
+    """Ways in which sides differ when the author has left something to the prose."""
+    r, claim, outcome, trial = failed.reading, failed.claim, failed.outcome, failed.trial
+    assert trial and outcome.world
+    dropped = [pair for pair in claim.twins if not claim.right.free.issuperset(pair)]
+    if dropped and not claim.given:
+        if trial.run(tuple(Proviso("equal", test=Delta(*pair)) for pair in dropped)).kind == "agree":
+            yield f"it holds only if {dropped[0][0].name} = {dropped[0][1].name}, which the prose may say"
+    if trial.holds_if_positive and not any(map(is_kink, claim.right.walk())):
+        yield "it holds on one side of a kink, which the prose may name"
+    if trial.is_piecewise and r.slopes and not r.inputs and gives_number:
+        yield "the slope at a kink is a matter of convention"
+    if ratio := outcome.ratio:
+        if "shorthand" in r.memo and any(
+            abs(max(ratio, 1 / ratio) - n) < 1e-4 for n in outcome.world.sizes.values()
+        ):
+            yield "d before a name may be the gradient of one sample's loss or of their mean"
+        if trial.decimals and abs(ratio - 1) < 0.05:
+            yield "the sides differ by little, perhaps from rounding"
 
 
 def _same_error(earlier: Attempt, later: Attempt) -> bool:

@@ -68,6 +68,12 @@ class _Bounded(Point):
         return result
 
 
+def is_kink(part: Expr) -> bool:
+    return (isinstance(part, Call | Over) and part.name in _KINKS) or (
+        isinstance(part, Compare) and bool(part.names)
+    )
+
+
 def vanishes(values: Array) -> bool:
     return bool(np.all(np.abs(values[np.isfinite(values)]) < 1e-9))
 
@@ -85,11 +91,8 @@ class Trial:
         self.parts = parts = list(points.parts_of(claim))
         self.evident = points.evident(claim, parts)
         self.inverts = any(isinstance(part, Over) and part.name in ("inv", "logdet") for part in parts)
-        self.is_piecewise = any(
-            (isinstance(part, Call | Over) and part.name in _KINKS)
-            or (isinstance(part, Compare) and bool(part.names))
-            for part in parts
-        )
+        self.is_piecewise = any(map(is_kink, parts))
+        self.holds_if_positive = False
         self._orders: dict[str, int] = {}
         has_slopes = any(isinstance(part, Derivative) for part in parts)
         self.order = max(self._order(claim.left), self._order(claim.right)) if has_slopes else 0
@@ -151,6 +154,7 @@ class Trial:
                 break
             is_discrete = any(proviso.kind in ("binary", "signs") for proviso in self.evident + provisos)
             outcome = self._compare(sizes, spread, 3 if spread == "unit" and not is_discrete else 8, provisos)
+            self.holds_if_positive |= outcome.kind == "differ" and best.kind == "agree" and not provisos
             if outcome.kind == "differ" or (outcome.kind == "too large" and best.kind != "agree"):
                 return outcome
             best = (

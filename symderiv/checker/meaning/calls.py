@@ -127,6 +127,8 @@ def _inlined(r: Reading, meaning: Meaning, invoked: Invoked, scope: Scope) -> Va
     renamed += zip(own.labels + own.subs, given.labels + given.subs, strict=False)
     letters = {letter_of(old): position(r, new, scope) for old, new in renamed if letter_of(old)}
     entry = {letter_of(letter): r.index(letter_of(letter)) for letter in meaning.entry}
+    if values and meaning.name.text in PROBABILITIES and len(invoked.args) > 1:
+        r.doubt(f"{meaning.name.text} of other arguments may be another probability", decisive=True)
     if len(r.open) > variables.MAX_DEPTH:
         raise Unreadable("the calls in this step are nested too deeply")
     r.open.append((meaning, own.form._replace(key=f"{own.key}()")))

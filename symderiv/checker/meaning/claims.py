@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import combinations
 
 from symderiv.checker.meaning import losses, sums
 from symderiv.checker.meaning.dims import Mismatch
@@ -15,7 +16,7 @@ from symderiv.checker.meaning.reading import IN_THE_PROSE, SLIPS_OF_THE_PEN, Cho
 from symderiv.checker.meaning.usage import Form
 from symderiv.checker.meaning.values import Value, diagonal, is_square_jacobian, promote, transposed
 from symderiv.checker.text.pages import Unreadable
-from symderiv.checker.text.syntax import Big, Factors, Terms
+from symderiv.checker.text.syntax import Big, Factors, Terms, letter_of
 from symderiv.model.expr import ZERO, Compare, Expr, Index, Logic, Size
 
 _RESTARTS = 60
@@ -49,6 +50,8 @@ class Claim:
     rank: int
     squares: frozenset[str]
     """The matrices that the left side already needs to be square."""
+    twins: tuple[tuple[Index, Index], ...]
+    """The pairs of free indices that the left side already puts on one axis."""
 
 
 def read(
@@ -97,6 +100,9 @@ def _claim(r: Reading, question: Question) -> Claim:
         first, replace(scope, outside=_free_letters(second) | _free_letters(question.subject or second))
     )
     squares = frozenset(name for name, v in r.inputs.items() if len(v.shape) == 2 and r.dims.same(*v.shape))
+    twins = tuple(
+        pair for pair in combinations(scope.free.values(), 2) if r.dims.same(pair[0].dim, pair[1].dim)
+    )
     right = r.read(
         second, replace(scope, outside=_free_letters(first) | _free_letters(question.subject or first))
     )
@@ -110,7 +116,7 @@ def _claim(r: Reading, question: Question) -> Claim:
     if unread := r.learnt.get("unread"):
         r.doubt(unread)
     given = Logic("and", tuple(tests)) if len(tests) > 1 else tests[0] if tests else None
-    return Claim(r, *sides, (*scope.free.values(), *own), given, left.rank, squares)
+    return Claim(r, *sides, (*scope.free.values(), *own), given, left.rank, squares, twins)
 
 
 @lru_cache(maxsize=256)
@@ -148,7 +154,15 @@ def _conditions(r: Reading, question: Question, scope: Scope) -> list[Expr]:
     written: list[Expr] = [
         test for test in question.conditions if isinstance(test, Compare | Logic) and applies(test)
     ]
-    offered = [test for test in question.context if applies(test)][:3]
+    # The prose speaks of the indices that the chain starts with.
+    others = (
+        scope.free.keys() - _free_letters(question.left) - _free_letters(question.subject or question.left)
+    )
+    offered = [
+        test
+        for test in question.context
+        if applies(test) and others.isdisjoint(map(letter_of, names_in(test)))
+    ][:3]
     if offered and (chosen := r.choose(IN_THE_PROSE, [None, *offered], 0.6)):
         written.append(chosen)
     values = [r.read(test, scope) for test in written]

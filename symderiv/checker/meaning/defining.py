@@ -160,6 +160,10 @@ class Definer:
             return replace(statement, note=f"defines {shown}, but cannot be read: {source.problem.cause}")
         if body is None or (isinstance(body, Bracket) and body.opener == "\\{"):
             return statement
+        if letter_of(name) in self.knowledge.usage.indices and any(
+            token.is_("…") for token in source.side.tokens
+        ):
+            return replace(statement, note=f"the range of {shown}")
         if _lists_entries(body, name):
             return replace(statement, note=f"lists the entries of {shown}")
         kind = "where" if _WHERE.search(chain.formula.prose) else "formula"
@@ -178,7 +182,7 @@ class Definer:
         """Whether `head = body` says something about a name that has its meaning already."""
         if earlier and earlier[-1].is_derivative and not (body and isinstance(bare(body), Differential)):
             return True
-        if head.name.primes and self.knowledge.meanings.get(head.name.text):
+        if head.name.primes and self.knowledge.meanings.get(head.name.text) and not is_number(body):
             return True
         if head.parameters is None or body is None or head.name.text in PROBABILITIES:
             return False

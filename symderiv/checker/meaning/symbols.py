@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symderiv.checker.meaning import builtins, derivatives, sums, variables
+from symderiv.checker.meaning import builtins, calls, derivatives, sums, variables
 from symderiv.checker.meaning.positions import as_number, kronecker, subscripted
 from symderiv.checker.meaning.queries import squared
-from symderiv.checker.meaning.reading import OF_X, Reading, Scope
+from symderiv.checker.meaning.reading import OF_X, SLIPS_OF_THE_PEN, Reading, Scope
 from symderiv.checker.meaning.values import (
     Value,
     scalar,
@@ -46,6 +46,8 @@ def named(r: Reading, name: Name, scope: Scope) -> Value:
         return value
     if name.text in r.knowledge.calls and ("standing for", name) not in r.memo:
         if latest := _latest_call(r, name):
+            if not calls.is_specified(r, name):
+                r.doubt(f"it is not clear which value of {name.text} is meant", yields_to=SLIPS_OF_THE_PEN)
             r.memo["standing for", name] = True
             value = r.read(latest, scope)
             del r.memo["standing for", name]

@@ -244,6 +244,10 @@ def _instance(r: Reading, meaning: Meaning, form: Form, lifts: tuple[bool, ...])
         promote(r, body)
     given = (*(index for _, index in lift), *left.values())
     found = r.memo[meaning, lifts] = name_value(r, form.key, body, given, scope)
+    if found.ambient:
+        r.doubt(
+            f"the index {found.ambient[0][0]} is not bound in the definition on line {meaning.place.line}"
+        )
     r.meanings.setdefault(found.name if found.key == form.key else form.key, meaning)
     if declared and declared.form.indices + len(axes := inputs.declared_shape(r, declared)) == len(
         found.shape

@@ -250,6 +250,14 @@ class _Parser:
             and not self._peek().is_("{")
         ):
             return Shorthand(self._postfix(self._name(), powers=False))
+        digit = self._peek()
+        if (
+            digit.kind == "number"
+            and digit.start == token.end
+            and len(token.text) == 1
+            and self._peek(1).kind != "number"
+        ):
+            return Name(token.text, (self._number(),), bold=token.bold)  # w1, typed for w_1
         return Name(token.text, bold=token.bold)
 
     def _has_limits(self) -> bool:

@@ -229,9 +229,12 @@ class _Tokenizer:
         tokens = self._inner(inside)
         if command not in ACCENTS:
             bold = [token._replace(bold=True) for token in tokens]
+            is_argument = self.tokens and self.tokens[-1].is_("^", "_", "\\frac", "\\sqrt")
+            is_list = all(token.kind == "name" for token in bold) or any(token.is_(",") for token in bold)
+            # As in TeX, a script after \mathbf{ab} belongs to the b.
             return (
                 self.tokens.extend(bold)
-                if any(token.is_(",") for token in bold)
+                if len(bold) > 1 and is_list and not is_argument
                 else self._group(bold, whole)
             )
         if (
