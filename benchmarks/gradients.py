@@ -184,7 +184,7 @@ def memory():
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "--only", metavar="NAME", help="`speed`, `start`, `memory`, or part of the name of a loss"
+        "--only", metavar="NAME", help="`speed`, `start`, `memory`, `derive`, or part of the name of a loss"
     )
     parser.add_argument("--chart", metavar="FILE", help="draw the speed-ups, with matplotlib")
     parser.add_argument("--probe", help=argparse.SUPPRESS)
@@ -208,6 +208,10 @@ def main():
         first_gradient()
     if args.only in (None, "memory") and sys.platform == "linux":
         memory()
+    if args.only in (None, "derive"):
+        from derive import beside_sympy
+
+        beside_sympy(runs=1)
 
 
 if __name__ == "__main__":

@@ -46,14 +46,18 @@ class Inputs:
     def _array(self, n: int, value: Any) -> Any:
         if type(value) is float:
             return np.float64(value)
+        name = self._names[n]
+        if hasattr(value, "toarray"):
+            raise InputError(f"{name} is sparse, but must be dense: pass {name}.toarray()")
         try:
             array = np.asarray(value)
-            if value is None or (isinstance(value, np.ndarray) and np.ma.is_masked(value)):
-                raise ValueError("values are missing")
-            return array.astype(float) if array.dtype == object else array
+            is_missing = array.dtype == object and any(entry is None for entry in array.flat)
+            if not is_missing and not (isinstance(value, np.ndarray) and np.ma.is_masked(value)):
+                return array.astype(float) if array.dtype == object else array
         except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-            cause = f"{self._names[n]} is a {type(value).__name__} that is not an array of numbers: {error}"
+            cause = f"{name} is a {type(value).__name__} that is not an array of numbers: {error}"
             raise InputError(cause) from None
+        raise InputError(f"{name} is None" if value is None else f"{name} has missing values")
 
     def _examined(self, arrays: list[Any]) -> tuple[Any, ...]:
         sizes: dict[str, int] = {}

@@ -98,7 +98,9 @@ class GradientFunction:
         """The Hessian times `directions`, in a dictionary like `grads`. A direction left out is zero."""
         if not isinstance(directions, Mapping) or not directions:
             hint = f'as in f.hvp({{"{self.wrt[0]}": V}}, ...)'
-            raise SymderivError("hvp needs a direction for at least one parameter", hint=hint)
+            raise SymderivError(
+                "hvp takes a dictionary with a direction for at least one parameter", hint=hint
+            )
         args = self.bind(args, kwargs)
         if "dask" in modules and (chunked := _chunked((*args, *directions.values()))):
             return chunked.hvp(self, directions, args)  # type: ignore[no-any-return]
@@ -109,16 +111,22 @@ class GradientFunction:
 
     def hessian(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The second derivatives by one parameter, in an array of its shape twice over."""
-        return self._by(jobs.hessian_job, name, self.bind(args, kwargs))
+        return self._by(jobs.hessian_job, name, args, kwargs)
 
     def hessian_diagonal(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The second derivative by each entry of one parameter, in an array of its shape."""
-        return self._by(jobs.hessian_diagonal_job, name, self.bind(args, kwargs))
+        return self._by(jobs.hessian_diagonal_job, name, args, kwargs)
 
-    def _by(self, make_job: Callable[[Model, str], jobs.Job], name: str, args: tuple[Any, ...]) -> Any:
+    def _by(
+        self, make_job: Callable[[Model, str], jobs.Job], name: str, args: tuple[Any, ...], kwargs: Arrays
+    ) -> Any:
+        if not isinstance(name, str) or (args and isinstance(args[0], str)):
+            hint = f'as in f.hessian("{self.wrt[0]}", ...); f.hvp has the mixed derivatives'
+            raise SymderivError("give the name of one parameter, and then the inputs", hint=hint)
+        args = self.bind(args, kwargs)
         if "dask" in modules and (chunked := _chunked(args)):
             return chunked.second(self, make_job.__name__.removesuffix("_job"), name, args)
-        key = make_job.__name__, str(name)
+        key = make_job.__name__, name
         if key not in self._second:
             self._second[key] = self.built(make_job(self._stable([name]), name))[1]
         return self._second[key](*args)[name]

@@ -17,6 +17,7 @@ from symderiv.model.scope import suggestion
 from symderiv.model.structure import Model
 from symderiv.numeric.plan import Plan
 from symderiv.numeric.planning import make_plan
+from symderiv.numeric.stable.guards import powers_at_zero
 from symderiv.numeric.stable.rewriting import stabilise
 
 
@@ -37,8 +38,8 @@ class Job:
         """The results of the forward and of the backward pass."""
         return [[self.value] if self.value else [], list(self.outputs.values())]
 
-    def plan(self, native: Collection[str] = ()) -> Plan:
-        return make_plan(self.model, [name for section in self.sections for name in section], native)
+    def plan(self, native: Collection[str] = (), fused: bool = False) -> Plan:
+        return make_plan(self.model, [name for section in self.sections for name in section], native, fused)
 
 
 def parameters(model: Model, wrt: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -83,7 +84,7 @@ def hessian_diagonal_job(model: Model, name: str) -> Job:
 
 
 def _job(name: str, summary: str, found: passes.Pass, value: str | None = None) -> Job:
-    return Job(name, summary, found.model, value, found.outputs)
+    return Job(name, summary, powers_at_zero(found.model), value, found.outputs)
 
 
 def _specified(model: Model, functions: Mapping[str, str]) -> Model:

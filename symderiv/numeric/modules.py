@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from symderiv.errors import NotSupportedError
@@ -13,15 +14,22 @@ from symderiv.model.structure import Input, Model
 from symderiv.numeric.arguments import Inputs
 from symderiv.numeric.emitter import Listing, emit
 from symderiv.numeric.jobs import Job
-from symderiv.numeric.plan import Plan
+from symderiv.numeric.plan import ARITHMETIC, Plan
 from symderiv.numeric.spelling import tidy
 from symderiv.numeric.targets import JAX, NUMPY, TORCH
 from symderiv.templating import environment
+
+_GIVE_SCALARS = (*ARITHMETIC, "sum", "max", "min", "contract")
 
 
 def numpy_module(job: Job) -> str:
     plan = job.plan()
     listing = emit(plan, NUMPY, job.sections)
+    # NumPy's arithmetic gives a scalar, but some of its functions give an array without axes.
+    boxed = [name for name, step in plan.results.items() if not step.rank and step.op not in _GIVE_SCALARS]
+    listing = replace(
+        listing, results={**listing.results, **{name: f"{listing.results[name]}[()]" for name in boxed}}
+    )
     shapes, labels, least = declarations(plan)
     extras = [f"{key}={value!r}" for key, value in (("labels", labels), ("least", least)) if value]
     return _render(

@@ -54,10 +54,18 @@ MAX_THIN = 40
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
-def make_plan(model: Model, results: Sequence[str], native: Collection[str] = ()) -> Plan:
-    """The steps that compute the definitions `results`. The functions in `native` stay single calls."""
-    planner = _Planner(model, native)
-    for definition in needed(model.definitions, results):
+def make_plan(
+    model: Model, results: Sequence[str], native: Collection[str] = (), fused: bool = False
+) -> Plan:
+    """The steps that compute the definitions `results`. The functions in `native` stay single calls.
+
+    Unless the steps are to be `fused`, each is a pass over memory, and few dear ones beat many cheap ones.
+    """
+    definitions = needed(model.definitions, results)
+    calls = [part for d in definitions for part in d.body.walk() if isinstance(part, Call)]
+    softened = {call.args[0].names for call in calls if call.name == "softplus" and not fused}
+    planner = _Planner(model, native, softened)
+    for definition in definitions:
         planner.define(definition)
     steps: dict[str, Step] = {}
     for name in results:
@@ -70,7 +78,9 @@ def make_plan(model: Model, results: Sequence[str], native: Collection[str] = ()
 
 
 class _Planner:
-    def __init__(self, model: Model, native: Collection[str]) -> None:
+    def __init__(self, model: Model, native: Collection[str], softened: Collection[frozenset[str]]) -> None:
+        """`softened` has the names in each argument of softplus, from which a sigmoid can be had."""
+        self._softened = softened
         self.names: dict[Step, str] = {}
         self.least: dict[str, int] = {}
         self._model = model
@@ -147,6 +157,8 @@ class _Planner:
                 return self._power(self._tensor(base), self._tensor(exponent) if power is None else power)
             case Call("log", (Add(terms),)) if len(terms) == 2 and ONE in terms:
                 return graph.call("log1p", [self._tensor(terms[terms[0] == ONE])])
+            case Call("sigmoid", (arg,)) if arg.names in self._softened and "sigmoid" not in self._native:
+                return self._tensor(Call("exp", (Neg(Call("softplus", (neg(arg),))),)))
             case Call(name, args):
                 if FUNCTIONS[name].stable and name not in self._native:
                     return self._tensor(about(FUNCTIONS[name].stable, expr))

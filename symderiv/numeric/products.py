@@ -152,7 +152,8 @@ class Rearranger:
 
     def _parts(self, factor: Expr, product: Product) -> list[Expr]:
         """The terms of `factor`, if they are better summed apart than as one array."""
-        if isinstance(factor, Add) and product.top == (factor,) and product.over and not product.bottom:
+        is_plain = not any(part.free for part in product.bottom)
+        if isinstance(factor, Add) and product.top == (factor,) and product.over and is_plain:
             # Products that are only added, as in a cross-entropy, are inner products.
             parts = [Product().times(term) for term in factor.terms]
             if all(sum(part.free == factor.free for part in p.top) > 1 for p in parts):

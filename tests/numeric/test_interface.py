@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import symderiv as sd
 from symderiv.cli import main
@@ -57,10 +58,12 @@ def test_pandas(f):
         ({"t": np.array([0, 1, -1])}, r"t\[2\] is -1"),
         ({"t": [0.5, 1, 1]}, r"t\[0\] is 0.5"),
         ({"t": [np.nan, 1, 1]}, r"t\[0\] is nan"),
-        ({"b": None}, "b is a NoneType"),
+        ({"b": None}, "b is None"),
+        ({"b": [0, 1, None, 1]}, "b has missing values"),
+        ({"W": sparse.eye_array(2, 4)}, r"pass W.toarray\(\)"),
         ({"b": ["a"] * 4}, "b must hold real numbers"),
         ({"b": np.zeros(4, complex)}, "b must hold real numbers"),
-        ({"b": np.ma.masked_equal([0, 1, 2, 3], 1)}, "b is a MaskedArray"),
+        ({"b": np.ma.masked_equal([0, 1, 2, 3], 1)}, "b has missing values"),
         ({"X": [[1, 2], [3], [4, 5]]}, "X is a list that is not an array"),
         ({"w": 1}, "there is no input called w"),
     ],
@@ -82,6 +85,14 @@ def test_a_bad_call(f):
         f.hvp({"W": np.ones(2)}, **GOOD)
     with pytest.raises(sd.SymderivError, match="no variable called V"):
         f.hessian("V", **GOOD)
+    with pytest.raises(sd.SymderivError, match="the name of one parameter"):
+        f.hessian("W", "b", **GOOD)
+
+
+@pytest.mark.parametrize("formula", ["x if x > 0 else exp(x) - 1", "x", "digamma(x)"])
+def test_a_scalar_result_is_a_float(formula):
+    value, grads = sd.lambdify(sd.parse(f"x: param\nL = {formula}"))(2)
+    assert type(value) is type(grads["x"]) is np.float64
 
 
 @pytest.mark.parametrize(

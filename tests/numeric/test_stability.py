@@ -107,6 +107,17 @@ def test_missing_values_behind_a_condition():
     assert f([1, 0], [3, np.nan], 1) == (4, {"w": -4})
 
 
+@pytest.mark.parametrize("definitions", ["L = sum(x**k)", "y = x**k\nL = sum(y)"])
+def test_a_power_of_zero(definitions):
+    f = compiled(f"x: param[N]\nk: param[N]\n{definitions}")
+    inputs = [0, 0, 0, 2], [0, 1, 2, 2]
+    _, grads = f(*inputs)
+    np.testing.assert_allclose(grads["x"], [0, 1, 0, 4])
+    np.testing.assert_allclose(grads["k"], [-np.inf, 0, 0, 4 * np.log(2)])
+    np.testing.assert_allclose(f.hessian_diagonal("x", *inputs), [0, 0, 2, 2])
+    np.testing.assert_allclose(f.hessian_diagonal("k", *inputs)[1:], [0, 0, 4 * np.log(2) ** 2])
+
+
 def test_a_norm_at_zero():
     f = compiled("w: param[N]\nd = norm(w)\nL = d**2 + 3 * d + sqrt(sum(w**2))")
     assert list(f([0, 0])[1]["w"]) == [0, 0]

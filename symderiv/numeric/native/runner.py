@@ -103,7 +103,7 @@ class _Variant:
 
 class Runner:
     def __init__(self, job: Job) -> None:
-        plan = job.plan()
+        plan = job.plan(fused=True)
         self._job, self._declared, self._schedule = job, plan.inputs, schedule(plan)
         self._inputs = _Unconverted(*declarations(plan))
         axes = {dim for given in plan.inputs for dim in given.shape}

@@ -170,6 +170,43 @@ def _saturated_power(expr: Expr, table: Table) -> Expr:
     return Where(Logic("and", (*is_steep * (power is None), _is_zero(expr.base))), ZERO, expr)
 
 
+def powers_at_zero(model: Model) -> Model:
+    """For a model that is already differentiated: the slopes of `x ** k`, where x is 0, take their limits."""
+
+    def rewrite(expr: Expr, table: Table) -> Expr:
+        if not isinstance(expr, Mul):
+            return expr
+        factors = list(expr.factors)
+        for n, factor in enumerate(expr.factors):
+            for part in Product().times(_opened(factor, table)).top:
+                if (
+                    isinstance(power := _opened(part, table), Pow)
+                    and power.exponent.names | power.exponent.free
+                ):
+                    factors = _beside_power(factors, n, power)
+        return Mul(tuple(factors))
+
+    return _rewritten(model, frozenset(), rewrite)
+
+
+def _beside_power(factors: list[Expr], n: int, power: Pow) -> list[Expr]:
+    """`x ** k * log(x)` is 0 for k > 0, and `k * x ** (k - 1)` is 0 for k = 0."""
+    base, exponent = power.base, power.exponent
+
+    def lifted(test: Expr) -> Expr:
+        return add(base, Logic("and", (_is_zero(base), test)))
+
+    def without_log(expr: Expr) -> Expr:
+        if expr == Call("log", (base,)):
+            return Call("log", (lifted(Compare(">", exponent, ZERO)),))
+        return expr.map(without_log) if isinstance(expr, Add | Neg | Mul | Pow) else expr
+
+    others = [factor for k, factor in enumerate(factors) if k != n and (factor.names or factor.free)]
+    orders = [factor for factor in others if factor.names <= exponent.names and factor.free <= exponent.free]
+    own = Pow(lifted(_is_zero(mul(*orders))), exponent) if orders and factors[n] == power else factors[n]
+    return [own if k == n else without_log(factor) for k, factor in enumerate(factors)]
+
+
 class _Logarithms:
     def __init__(self, variables: frozenset[str], has_masks: bool) -> None:
         """With `has_masks`, the model may set a logit to minus infinity, whose log_softmax is log(0)."""
