@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from symderiv.commands import MODEL_HELP, deliver, read_model
+from symderiv.commands import MODEL_HELP, deliver, protect, read_model
 from symderiv.errors import SymderivError
 
 _FORMATS = ("text", "json", "html", "github")
@@ -30,12 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if args.model == "-" and "-" in args.paths:
         raise SymderivError("standard input can hold the model or the notes, not both")
     report = check(args.paths, model=args.model and read_model(args.model), progress=_progress)
-    if args.output and os.path.isfile(args.output):
-        sources = [*report.paths, *{step.path for step in report.steps}, args.model or "-"]
-        if any(os.path.isfile(path) and os.path.samefile(path, args.output) for path in sources):
-            raise SymderivError(
-                f"{args.output} is being checked, and would be lost", hint="write to another file"
-            )
+    protect([*report.paths, *{step.path for step in report.steps}, args.model or "-"], args.output)
     suffix = os.path.splitext(args.output or "")[1][1:]
     name = args.format or (suffix if suffix in _FORMATS else "text")
     colour = not args.output and sys.stdout.isatty() and not os.environ.get("NO_COLOR")

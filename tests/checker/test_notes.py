@@ -30,6 +30,7 @@ def test_expected(row):
         (["f = (x - y)^2", "«f|y» = 2 (x - y)"], "add a minus sign: -2 (x - y)"),
         (["f = (x - y)^2", "«f|x» = x - y"], "multiply by 2: 2( x - y)"),
         ([r"f = \frac1m \sum_{i=1}^m x_i^2", "«f|x_j» = 2 x_j"], r"multiply by 1/m: \frac{1}{m} 2 x_j"),
+        (["L = (w x - y)^2", "«L|w» = 2 (w x - y)"], r"add the factor x: x \cdot 2 (w x - y)"),
         (["f = a^T W x", "«f|x» = W a"], r"transpose W: W^\top a"),
     ],
 )
@@ -123,6 +124,8 @@ def test_a_formula_that_is_cut_off_is_undecided():
     [
         [r"\mathrm{ReLU}'(0) = 0"],
         [r"«x_k|x_j» = 1"],
+        [r"a = \max(0, z)", "«a|z» = 1", "«a|z» = 0"],
+        [r"p_i = e^{z_i} / \sum_k e^{z_k}", "«p_i|z_j» = p_i (1 - p_j)"],
         [r"z_q = \sum_i w_{iq} x_i", r"«z_q|w_{ij}» = x_i"],
         [r"«\max(0, wx)|w» = x"],
         [r"\mathbf{a} \mathbf{x}^T \mathbf{b} = \mathbf{ab}^T \mathbf{x}", "a1 = a2 = a3"],

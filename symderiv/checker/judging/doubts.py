@@ -114,6 +114,10 @@ def signs_of_misreading(r: Reading) -> list[Doubt]:
         forms = [form for form, found in r.forms.items() if found.name == variable.name]
         if len(variable.shape) > max([2, *(form.indices for form in forms)]):
             causes.append(f"the shape of {shown(variable.key)} is not clear")
+    for variable in inputs:
+        own = r.definitions.get(variable.key)
+        if own and len(variable.shape) > len(own.indices) > 1:
+            causes.append(f"{shown(variable.key)} has more indices than its definition")
     # A symbol for one sample may have one more index, but then it is the same kind of thing.
     uses = [
         (found, len(found.shape) - form.indices) for form, found in r.forms.items() if found.name in r.inputs
@@ -121,17 +125,11 @@ def signs_of_misreading(r: Reading) -> list[Doubt]:
     for (one, rank), (other, other_rank) in combinations(uses, 2):
         if one.key == other.key and one.name != other.name and rank != other_rank:
             causes.append(f"{shown(one.key)} is used with different shapes")
-    for slope in r.slopes:
-        for name in slope.of if slope.is_of_name else ():
-            own = r.definitions.get(name)
-            indices = max((form.indices for form, found in r.forms.items() if found.name == name), default=0)
-            if (
-                own
-                and name in LOSSES
-                and len(own.indices) > indices
-                and not r.knowledge.declaration(name, r.now)
-            ):
-                causes.append(f"{shown(name)} does not come out as a number")
+    numerators = {name for slope in r.slopes if slope.is_of_name for name in slope.of}
+    for form, found in r.forms.items():
+        is_loss = found.name in LOSSES and found.name in numerators and found.name in r.definitions
+        if is_loss and len(found.shape) > form.indices and not r.knowledge.declaration(found.name, r.now):
+            causes.append(f"{shown(found.name)} does not come out as a number")
     return [Doubt(cause, "x: data[N]", False, SLIPS_OF_THE_PEN) for cause in causes]
 
 

@@ -295,6 +295,9 @@ class Editor:
                     f"add the factor {text}",
                 )
 
+    def lone_symbols(self) -> list[tuple[Tokens, str]]:
+        return [([token], spelling) for token, spelling in reversed(self.symbols.values())]
+
     def atoms(self) -> list[tuple[Tokens, str]]:
         """Its symbols with their scripts, and its brackets: what another side may have lost."""
         spans = [

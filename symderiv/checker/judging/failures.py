@@ -129,6 +129,8 @@ class Findings:
             or not any(form in hints and v.name in r.inputs for form, v in r.forms.items())
         ):
             return None
+        if r.choices:
+            return None
         hinted = replace(question, hinted=True)
         first, other = attempt(hinted, {}), attempt(hinted, {COLUMNS: 1})
         if first.agrees or other.agrees or first.reading.doubts.keys() - r.doubts.keys():
@@ -273,14 +275,14 @@ def _excuses(failed: Attempt, gives_number: bool) -> Iterator[str]:
     """Ways in which sides differ when the author has left something to the prose."""
     r, claim, outcome, trial = failed.reading, failed.claim, failed.outcome, failed.trial
     assert trial and outcome.world
-    dropped = [pair for pair in claim.twins if not claim.right.free.issuperset(pair)]
-    if dropped and not claim.given:
-        if trial.run(tuple(Proviso("equal", test=Delta(*pair)) for pair in dropped)).kind == "agree":
-            yield f"it holds only if {dropped[0][0].name} = {dropped[0][1].name}, which the prose may say"
+    if claim.twins and not claim.given and not any(isinstance(part, Delta) for part in claim.right.walk()):
+        if trial.run(tuple(Proviso("equal", test=Delta(*pair)) for pair in claim.twins)).kind == "agree":
+            one, other = claim.twins[0]
+            yield f"it holds only if {one.name} = {other.name}, which the prose may say"
     if trial.holds_if_positive and not any(map(is_kink, claim.right.walk())):
         yield "it holds on one side of a kink, which the prose may name"
-    if trial.is_piecewise and r.slopes and not r.inputs and gives_number:
-        yield "the slope at a kink is a matter of convention"
+    if trial.is_piecewise and r.slopes and gives_number:
+        yield "it may be meant for one side of a kink, or for the kink itself"
     if ratio := outcome.ratio:
         if "shorthand" in r.memo and any(
             abs(max(ratio, 1 / ratio) - n) < 1e-4 for n in outcome.world.sizes.values()

@@ -88,7 +88,7 @@ class Mender:
                 transposes,
                 editor.index_edits(),
                 editor.renamings(),
-                editor.factors(editors[not on_left].atoms()[:6]),
+                editor.factors(editors[not on_left].atoms()[:6] + editor.lone_symbols()[:6]),
             )
             yield from ((editor, edit, bool(on_left)) for edit in edits)
 

@@ -158,7 +158,7 @@ class Judge:
             r.knowledge.confirmed.update((variable.key, r.now.section) for variable in r.inputs.values())
         stated = [proviso for proviso in held.provisos if points.is_stated(claim, proviso)]
         conventions = [*r.conventions, *(f"as stated, {wording.fact(claim, proviso)}" for proviso in stated)]
-        conventions += [f"where {wording.expression(r, claim.given)}"] if claim.given else []
+        conventions += [f"where {wording.condition(r, claim.given)}"] if claim.given else []
         conventions += ["the decimals are rounded"] * held.outcome.is_rounded
         if needed := [*r.provisos, *(wording.fact(claim, p) for p in held.provisos if p not in stated)]:
             return Ruling(

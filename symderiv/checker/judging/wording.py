@@ -13,7 +13,7 @@ from symderiv.checker.meaning.knowledge import Meaning
 from symderiv.checker.meaning.reading import Reading, plain, shown
 from symderiv.checker.text.spellings import GREEK
 from symderiv.errors import Place
-from symderiv.model.expr import Compare, Expr, Index, Over, Ref, Size, Unspecified
+from symderiv.model.expr import Compare, Delta, Expr, Index, Over, Ref, Size, Unspecified
 from symderiv.model.indices import Letters
 from symderiv.notation.context import Context
 from symderiv.notation.text import to_text
@@ -62,13 +62,15 @@ def origin(meaning: Meaning, step: Place) -> str:
     return f"line {place.line}" if place.path == step.path else f"from {place.path}"
 
 
+def condition(r: Reading, test: Expr) -> str:
+    return expression(r, Compare("==", *test.children) if isinstance(test, Delta) else test)
+
+
 def fact(claim: Claim, proviso: Proviso) -> str:
     if proviso.test:
-        test = expression(
-            claim.reading,
-            proviso.test if proviso.kind == "distinct" else Compare("==", *proviso.test.children),
+        return condition(claim.reading, proviso.test) + " (the index is the label)" * (
+            proviso.kind == "label"
         )
-        return test + " (the index is the label)" * (proviso.kind == "label")
     name = shown(proviso.name)
     along = {-1: " in each row", -2: " in each column"}[proviso.axis] * (
         len(claim.reading.inputs[proviso.name].shape) > 1

@@ -90,10 +90,13 @@ def _built_in(r: Reading, function: str, invoked: Invoked, scope: Scope) -> Valu
     subs = invoked.function.subs
     if function == "prod" and len(invoked.args) > 1:  # as some books write the chain rule
         return r.read(product(*map(bracketed, invoked.args), join="·"), scope)
+    if invoked.function.text == "log" and not subs and r.gives_number and not r.subject_variables:
+        subs = r.choose("the base of log", [(), (num(2),), (num(10),)])
+        r.conventions.update({f"log is to base {script_text(base)}": None for base in subs})
     if function == "log" and subs:
         digits = "".join(map(script_text, subs))
         base = num(int(digits)) if digits.isdecimal() else subs[0]
-        return r.read(Quotient(Invoked(Name("log"), invoked.args), Invoked(Name("log"), (base,))), scope)
+        return r.read(Quotient(Invoked(Name("ln"), invoked.args), Invoked(Name("ln"), (base,))), scope)
     value = builtins.apply(r, function, [r.read(arg, scope) for arg in invoked.args])
     return subscripted(r, value, subs, scope) if subs else value
 

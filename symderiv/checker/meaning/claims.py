@@ -100,6 +100,9 @@ def _claim(r: Reading, question: Question) -> Claim:
         first, replace(scope, outside=_free_letters(second) | _free_letters(question.subject or second))
     )
     squares = frozenset(name for name, v in r.inputs.items() if len(v.shape) == 2 and r.dims.same(*v.shape))
+    if first == question.left and scope.free.keys() & (_free_letters(question.right) - _free_letters(second)):
+        second = question.right  # an index that is free on the left is not summed on the right
+        r.conventions.pop(sums.IMPLIED, None)
     twins = tuple(
         pair for pair in combinations(scope.free.values(), 2) if r.dims.same(pair[0].dim, pair[1].dim)
     )
@@ -141,7 +144,7 @@ def _with_implied_sums(r: Reading, question: Question) -> tuple[Expr, Expr]:
         r.learnt["sums"] = tuple(sums.implied(side, frozenset(kept), indices) for side in sides)
     summed: tuple[Expr, Expr] = r.learnt["sums"]
     if summed != sides and r.prefer("implied sums", r.knowledge.sums_implied or summed[0] == sides[0]):
-        r.convention("a repeated index is summed over")
+        r.convention(sums.IMPLIED)
         return summed
     return sides
 

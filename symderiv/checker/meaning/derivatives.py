@@ -254,7 +254,7 @@ def shorthand(r: Reading, by: Expr, scope: Scope) -> Value:
     assert isinstance(loss, Name)
     if isinstance(by, Name) and by.text == loss.text:
         raise Unreadable("differentials are not supported")
-    r.convention(f"d before a name is the derivative of {loss.text} by it")
+    r.convention(f"d before a name is the derivative of {shown(loss.text)} by it")
     r.doubt("d before a name may be a differential, or a gradient of another loss")
     r.memo["shorthand"] = True
     value = differential(r, Differential((by,)), loss, scope)

@@ -76,6 +76,7 @@ def _is_operator(item: Expr) -> bool:
 def _with_calls(r: Reading, row: Row, scope: Scope) -> Row:
     result: Row = []
     for n, (join, item) in enumerate(row):
+        item = _inverse(item)
         item = _named_operator(r, item) if n + 1 < len(row) and not row[n + 1][0] else item
         before = result[-1][1] if result and not join else None
         bracket = unwrap(item)
@@ -95,6 +96,16 @@ def _with_calls(r: Reading, row: Row, scope: Scope) -> Row:
                 )
             result.append((join, item))
     return result
+
+
+def _inverse(item: Expr) -> Expr:
+    """`\\sin^{-1}` is the arcsine."""
+    function = _function(item)
+    if not function or not isinstance(item, Power) or item.exponent != _MINUS_ONE:
+        return item
+    if not built_in(f"arc{function.text}"):
+        raise Unreadable(f"the inverse of {function.text} is not supported")
+    return Name(f"arc{function.text}")
 
 
 def _may_be_operator(r: Reading, name: Name) -> bool:
@@ -245,6 +256,8 @@ def _reaches(r: Reading, row: Row, n: int) -> tuple[list[int], float]:
     if isinstance(item, Big):
         return [rest, run, one], 1.4
     if isinstance(item, Differential):
+        if unwrap(first) in item.by and one < run:  # nobody writes out the derivative of x by x
+            return [rest, run], 0.8
         if isinstance(first, Bracket):
             is_closed = one == rest or bool(row[one][0])
         else:

@@ -9,14 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from symderiv.checker.meaning.dims import Dims
 from symderiv.checker.meaning.knowledge import Knowledge, Meaning, Moment
+from symderiv.checker.meaning.queries import names_in
 from symderiv.checker.meaning.usage import Form, Usage
 from symderiv.checker.text.pages import Unreadable
-from symderiv.checker.text.syntax import Name
+from symderiv.checker.text.syntax import Differential, Name
 from symderiv.model.expr import Expr, Index, Ref, Shape
 from symderiv.model.structure import Definition
 from symderiv.notation.text import to_text
@@ -162,6 +164,15 @@ class Reading:
     @property
     def varies_only_definitions(self) -> bool:
         return all(isinstance(question, tuple) and question[0] == "definition" for question in self.choices)
+
+    @cached_property
+    def subject_variables(self) -> frozenset[str]:
+        """What the first side of the chain differentiates by."""
+        parts = self.subject.walk() if self.subject else ()
+        operators = [part for part in parts if isinstance(part, Differential)]
+        return frozenset(
+            name.text for operator in operators[:1] for by in operator.by for name in names_in(by)
+        )
 
     def nearest(self, name: Name) -> Meaning | None:
         """The definition of `name` that a reader would turn to first."""

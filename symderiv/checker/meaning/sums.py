@@ -28,6 +28,7 @@ from symderiv.checker.text.syntax import (
 from symderiv.model.expr import Compare, Expr, Index, Logic, Num, Over, mul, num
 
 MAX_TERMS = 1_000
+IMPLIED = "a repeated index is summed over"
 
 
 def length_name(r: Reading, length: Expr) -> str:
@@ -244,6 +245,6 @@ def in_definition(r: Reading, meaning: Meaning, letters: list[str]) -> Expr:
     assert isinstance(summed, Expr)
     usual = r.knowledge.sums_implied or (bool(letters) and meaning.parameters is None)
     if summed != meaning.body and r.prefer(("implies a sum", meaning), usual, 1.2):
-        r.convention("a repeated index is summed over")
+        r.convention(IMPLIED)
         return summed
     return meaning.body

@@ -95,7 +95,7 @@ def _other_case(r: Reading, name: Name, symbol: Symbol, key: str, scope: Scope) 
     may_turn = whole.rank == 2 and (len(subs) == 1 or is_weight)
     if may_turn and not r.prefer(("rows are samples", key), len(subs) == 2 or not is_weight):
         subs = (Slice(), *subs) if len(subs) == 1 else subs[::-1]
-    return replace(subscripted(r, whole, subs, scope), row=False)
+    return replace(subscripted(r, whole, subs, scope), row=None)
 
 
 def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
@@ -126,6 +126,8 @@ def meaning_of(r: Reading, name: Name, symbol: Symbol) -> Meaning | None:
         if not near or r.learnt.get(("unusable", r.open[-1][1])):
             return None
         r.learn(("unusable", r.open[-1][1]))
+    if near and near[0].moment.order > r.now.order and name.text in r.subject_variables:
+        near, far = [], near  # a later value for the variable is likely to be where the gradient is 0
     if r.learnt.get(("unusable", form)):
         near = far = []
     stated = knowledge.stated_value(name, form.key, r.now)

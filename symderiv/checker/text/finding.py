@@ -222,7 +222,9 @@ class _Scan:
             wordy = re.search(r"[^\W\d_]{2,},? [^\W\d_]{2,}|`", inside) or not re.search(
                 r"[=^_<>]|^\s", inside
             )
-            if (loose and wordy) or (inside[:1].isdigit() and self.text[end + 1 : end + 2].isdigit()):
+            if (loose and wordy) or (
+                inside[:1].isdigit() and (loose or self.text[end + 1 : end + 2].isdigit())
+            ):
                 return start  # a price
         self._formula(start, end, False)
         return end + 1

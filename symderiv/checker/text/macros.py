@@ -127,6 +127,10 @@ _STANDARD = {
 }
 
 
+_OPERATORS = {"\\pdv": _macro(r"\frac{\partial}{\partial #1}"), "\\dv": _macro(r"\frac{d}{d #1}")}
+"""What two of them mean with one argument."""
+
+
 @dataclass
 class Macros:
     """The macros that a document has defined so far."""
@@ -151,6 +155,10 @@ class Macros:
             if piece.text in _DEFINERS or piece.text == "\\DeclarePairedDelimiter":
                 self._define(piece.text, stream)
             elif macro := self._known.get(piece.text):
+                if piece.text in _OPERATORS and macro is _STANDARD[piece.text] and stream.peek() == "{":
+                    first = stream.enclosed()
+                    macro = macro if stream.peek() == "{" else _OPERATORS[piece.text]
+                    stream.put_back(first)
                 result = _applied(macro, piece, stream, MAX_TOKENS - work)
                 work += len(result) + 10
                 stream.put_back(result)

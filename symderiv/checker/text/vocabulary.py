@@ -134,6 +134,7 @@ class _Mention(NamedTuple):
     is_variable: bool
     """Whether it is what a derivative is taken by."""
     is_called: bool
+    is_differentiated: bool
 
 
 def _mentions(chain: Chain) -> Iterator[_Mention]:
@@ -149,13 +150,14 @@ def _mentions(chain: Chain) -> Iterator[_Mention]:
             end, above = _scripts(tokens, stop, pairs)
             after = tokens[end] if end < len(tokens) else None
             is_called = bool(after and after.is_("(") and pairs.get(end) == len(tokens) - 1)
-            is_below = n > 2 and tokens[n - 1].is_("∂") and tokens[n - 3].is_("}")
+            is_below = n > 2 and tokens[n - 3].is_("}")
             text = "".join(part.text for part in tokens[n:stop])
+            is_differentiated = n > 0 and tokens[n - 1].is_("∂") and bool(after and after.is_("}"))
             is_scaled = n > 0 and (tokens[n - 1].kind == "number" or tokens[n - 1].is_("·", "×", "*"))
             above = "" if above == "1" and is_scaled else above  # as in 2 x^1, fresh from the power rule
             is_head = defines and n == 0 and (after is None or is_called)
             yield _Mention(
-                text, token.bold, above, is_head, bool(is_below and after and after.is_("}")), is_called
+                text, token.bold, above, is_head, is_below and is_differentiated, is_called, is_differentiated
             )
 
 
@@ -163,13 +165,20 @@ def learn(chains: Iterable[Chain], declared: set[str]) -> Vocabulary:
     """`declared` are the words that comments and the model define."""
     mentions = list({mention for chain in chains for mention in _mentions(chain)})
     named = [mention for mention in mentions if mention.is_head or mention.is_variable]
+    capitals = {mention.text for mention in mentions if mention.is_differentiated and mention.text.isupper()}
     alone = {mention.text for mention in mentions}
     # `Ax = b` defines no Ax if both letters also occur by themselves, and `dz` is a gradient.
     words = {
         m.text
         for m in named
         if re.fullmatch("(?!d.$|d[A-Z]|.+(log|exp))[a-zA-Z]{2,}", m.text)
-        and (m.is_called or m.is_variable or len(m.text) > 2 or not alone.issuperset(m.text))
+        and (
+            m.is_called
+            or m.is_variable
+            or len(m.text) > 2
+            or m.text in capitals
+            or not alone.issuperset(m.text)
+        )
     }
     labelled = [m for m in mentions if m.text != "e" and (m.bold or m.is_head or m.is_variable)]
     letters = {m.above[0] for m in labelled if re.fullmatch(r"[a-zA-SU-Zℓ]([-+]\d)?", m.above)}
