@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from symderiv.numeric.checking import check_gradient as check_gradient
     from symderiv.numeric.compiled import lambdify as lambdify
 
+__version__ = "0.1.0"
+
 # Each public name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "Derivation": "documents.derivation",

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from symderiv import __version__
 from symderiv.commands import check, code, derive, examples
 from symderiv.errors import SymderivError
 
@@ -19,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="Declare a loss once: get its derivation, its gradient function and a check of notes.",
         epilog="Exit status: 0 fine, 1 a step is wrong, 2 bad input or usage.",
     )
+    parser.add_argument("--version", action="version", version=f"symderiv {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]

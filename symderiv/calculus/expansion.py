@@ -9,7 +9,8 @@ from fractions import Fraction
 from symderiv.calculus import polynomials as P
 from symderiv.calculus.algebra import Algebra, picks
 from symderiv.calculus.polynomials import UNIT, Exponent, Monomial, Poly
-from symderiv.model.expr import ZERO, Add, Call, Compare, Delta, Expr, Index, Logic, Mul, Neg, Ref, Where
+from symderiv.calculus.products import is_polynomial
+from symderiv.model.expr import ZERO, Call, Compare, Delta, Expr, Index, Logic, Mul, Neg, Where
 from symderiv.model.indices import in_order
 
 Rule = Callable[[int, Exponent], Poly | None]
@@ -76,7 +77,7 @@ class Expansion:
             case Logic("not", (Delta() as delta,)) if exponent > 0:
                 return P.minus(P.constant(1), algebra.normal(delta))
             case Where(test, then, otherwise) if exponent == 1 and otherwise == ZERO and not test.names:
-                if _is_polynomial(then):  # and so defined where it is not taken
+                if is_polynomial(then):  # and so defined where it is not taken
                     return algebra.normal(Mul((test, then)))
         if atom.kind not in ("group", "sum") or exponent.denominator != 1:
             return unchanged
@@ -216,7 +217,3 @@ class Expansion:
                 rest = P.scaled(algebra.power(value, 1), 1, P.joined(body, P.raised(factors, -1)))
                 return algebra.power(algebra.summed(others, rest), exponent)
         return None
-
-
-def _is_polynomial(expr: Expr) -> bool:
-    return all(isinstance(part, Add | Mul | Neg | Ref) for part in expr.walk() if part.children)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.deltas import collapsed, settled
 from symderiv.calculus.facts import unfolded
-from symderiv.calculus.rules import Differentiation, jacobian_entry, quotient_rule
+from symderiv.calculus.rules import Differentiation, Outermost, jacobian_entry, quotient_rule
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Reason, Step
 from symderiv.calculus.trail import Trail, diagonal
-from symderiv.model.expr import ZERO, Delta, Derivative, Div, Expr, Index, Logic, Over, Ref
+from symderiv.model.expr import ZERO, Delta, Derivative, Div, Expr, Index, Logic, Over, Ref, Where
 from symderiv.model.indices import dims, substitute
 from symderiv.model.structure import Definition
 
@@ -42,14 +42,29 @@ def local_chains(simplifier: Simplifier, subject: Derivative, body: Expr, explai
     is_call = isinstance(body, Over) and bool(body.at)
     rules = Differentiation.by(by, postpone=explain and not is_call)
     slope = simplifier.tidied(collapsed(rules.of(body)))
+    postponed = [p.body.name for p in slope.walk() if isinstance(p, Derivative) and isinstance(p.body, Over)]
+    if explain and not postponed and len(rules.rules) > 1 and cost(body) <= 2 * _SHOWN_WHOLE:
+        rules = _outermost_first(trail, subject, body) or rules
     trail.to("differentiate", slope, _named(rules.rules) or _plain_reason(body, by, slope))
-    if postponed := [
-        p.body.name for p in slope.walk() if isinstance(p, Derivative) and isinstance(p.body, Over)
-    ]:
+    if postponed:
         trail.substitute(_with_jacobians, _named(dict.fromkeys(postponed)), by_cases=True)
     else:
         trail.simplify()
     return [trail.chain]
+
+
+def _outermost_first(trail: Trail, subject: Derivative, body: Expr) -> Differentiation | None:
+    """A step for the outermost rule alone, if it leaves parts to differentiate; and the rules for those."""
+    outer = Outermost(subject)
+    opened = trail.simplifier.tidied(collapsed(outer.of(body)))
+    parts = [part for part in opened.walk() if isinstance(part, Derivative)]
+    if not parts or any(isinstance(part, Where) for part in opened.walk()):
+        return None
+    trail.to("differentiate", opened, _named(outer.rules))
+    inner = Differentiation(outer.varying, outer.leaf, outer.outer)
+    for part in parts:
+        inner.of(part.body)
+    return inner
 
 
 def _is_quotient(body: Expr, by: Ref) -> bool:

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import replace
 from itertools import chain, count
 
-from symderiv.calculus.products import fraction_parts
-from symderiv.model.expr import Add, Div, Expr, Index, Mul, Neg, Over, Ref, Where, div, mul, neg
+from symderiv.calculus.products import fraction_parts, has_sum, is_polynomial, is_sum
+from symderiv.model.expr import Add, Call, Div, Expr, Index, Mul, Neg, Over, Ref, Where, div, mul, neg
 from symderiv.model.indices import canonical, dims, subscripts
 from symderiv.model.structure import Definition, Model
 
@@ -67,7 +67,7 @@ class _Namer:
 
     def _is_worth_sharing(self, expr: Expr) -> bool:
         is_varying = not self.varying.isdisjoint(expr.names) and not isinstance(expr, Neg)
-        return is_varying and (expr.size >= _LONG // 2 or any(map(_is_sum, expr.walk())))
+        return is_varying and (expr.size >= _LONG // 2 or has_sum(expr))
 
     def _visit(self, expr: Expr, in_sum: bool) -> Expr:
         if self._is_worth_sharing(expr) and self.copies[canonical(expr)[1]] > 1:
@@ -83,7 +83,7 @@ class _Namer:
             return expr
         if isinstance(expr, Where):
             return self._in_branches(expr)
-        expr = expr.map(lambda child: self._visit(child, in_sum or _is_sum(expr)))
+        expr = expr.map(lambda child: self._visit(child, in_sum or is_sum(expr)))
         match expr:
             case Add(terms) if expr.size > 2 * _LONG and sum(term.size > _LONG // 3 for term in terms) > 1:
                 return Add(tuple(self._argument(term, term.size > _LONG // 3) for term in terms))
@@ -92,22 +92,19 @@ class _Namer:
             case Mul(factors):
                 return Mul(tuple(self._factor(factor, expr, in_sum) for factor in factors))
             case Div(top, bottom):
-                is_scale = bottom.free and not _is_sum(bottom) and any(map(_is_sum, bottom.walk()))
+                is_scale = bottom.free and not is_sum(bottom) and has_sum(bottom)
                 return Div(top, self._argument(bottom, bool(is_scale)) if expr.free else bottom)
             case Over(_, indices, body):
                 is_plain = isinstance(body, Ref) or not body.free.issuperset(indices)
                 return expr if is_plain else replace(expr, body=self._name(body, expr))
+            case Call(_, (arg,)) if arg.size >= _LONG // 5 and len(arg.names & self.varying) > 1:
+                return replace(expr, args=(self._argument(arg, is_polynomial(arg)),))
         return expr.map(self._argument)
 
     def _in_branches(self, expr: Expr) -> Expr:
         """A branch that is not taken may be undefined, so only products that cannot fail leave it."""
-        if _is_sum(expr) and _has_contraction(expr):
-            if all(
-                isinstance(part, Add | Neg | Mul | Ref) or _is_sum(part)
-                for part in expr.walk()
-                if part.children
-            ):
-                return self._name(expr)
+        if is_sum(expr) and _has_contraction(expr) and is_polynomial(expr):
+            return self._name(expr)
         return expr.map(self._in_branches)
 
     def _factor(self, factor: Expr, whole: Mul, in_sum: bool) -> Expr:
@@ -162,14 +159,10 @@ def _signless(expr: Expr) -> tuple[bool, Expr]:
 def _has_contraction(expr: Expr) -> bool:
     """Whether a sum in `expr` runs along two different arrays, as a product of matrices does."""
     for part in expr.walk():
-        if isinstance(part, Over) and _is_sum(part):
+        if isinstance(part, Over) and is_sum(part):
             along = {
                 p.name for p in part.body.walk() if isinstance(p, Ref) and not p.free.isdisjoint(part.indices)
             }
             if len(along) > 1:
                 return True
     return False
-
-
-def _is_sum(expr: Expr) -> bool:
-    return isinstance(expr, Over) and expr.name in ("sum", "mean")

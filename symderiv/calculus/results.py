@@ -13,9 +13,10 @@ from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.deltas import collapsed, settled
 from symderiv.calculus.matrix import array_form
 from symderiv.calculus.presentation import Presenter
+from symderiv.calculus.products import has_sum
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Result, Step
-from symderiv.model.expr import Expr, Num, Over, Ref, num
+from symderiv.model.expr import Expr, Num, Ref, num
 from symderiv.model.indices import replace_refs
 from symderiv.model.structure import Assumption, Definition
 
@@ -46,7 +47,7 @@ class Conclusions:
         expr = chain.result
         for _ in range(_MAX_WRITTEN_OUT):
             bodies = [self.derived[name].body for name in self._cited(expr)]
-            if any(_has_sum(body) and (_has_sum(expr) or self._cited(body)) for body in bodies):
+            if any(has_sum(body) and (has_sum(expr) or self._cited(body)) for body in bodies):
                 return chain
             expr = self._written_out(expr)
         return chain if self._cited(expr) else self._ending_in(chain, expr)
@@ -54,8 +55,8 @@ class Conclusions:
     def through_a_layer(self, chain: Chain) -> Chain:
         """`chain`, ending with a product of matrices written out that only this stage cites."""
         match self._cited(chain.result):
-            case [name] if self._citations[name] == 1 and _has_sum(self.derived[name].body):
-                if not _has_sum(chain.result):
+            case [name] if self._citations[name] == 1 and has_sum(self.derived[name].body):
+                if not has_sum(chain.result):
                     return self._ending_in(chain, self._written_out(chain.result), tidy=False)
         return chain
 
@@ -93,7 +94,3 @@ class Conclusions:
             entries=tuple(entries),
             uses=uses,
         )
-
-
-def _has_sum(expr: Expr) -> bool:
-    return any(isinstance(part, Over) and part.name in ("sum", "mean") for part in expr.walk())

@@ -141,6 +141,41 @@ class Differentiation:
         return total(inner.indices, mul(entry_partial(call, inner.indices), slope))
 
 
+class Outermost(Differentiation):
+    """Applies only the outermost rule that is not linear, and leaves the parts inside as `Derivative`s."""
+
+    def __init__(self, subject: Derivative) -> None:
+        assert isinstance(subject.by, Ref)
+        plain = Differentiation.by(subject.by)
+        super().__init__(plain.varying, plain.leaf, plain.outer)
+        self.subject = subject
+        self._inside = False
+
+    def of(self, expr: Expr) -> Expr:
+        if not self.varies(expr) or self._is_linear(expr):
+            return super().of(expr)
+        if not self._inside:
+            self._inside = True
+            slope = super().of(expr)
+            self._inside = False
+            return slope
+        uses = {part for part in expr.walk() if isinstance(part, Ref) and part.name in self.varying}
+        if len(uses) == 1 and (use := uses.pop()).free <= expr.free and not use.names - self.varying:
+            if not any(isinstance(part, Over) and self.varies(part) for part in expr.walk()):
+                return mul(replace(self.subject, body=expr, by=use), self.leaf(use))
+        return replace(self.subject, body=expr)
+
+    def _is_linear(self, expr: Expr) -> bool:
+        match expr:
+            case Mul(factors):
+                return sum(map(self.varies, factors)) == 1
+            case Div(_, bottom):
+                return not self.varies(bottom)
+            case Over(name, _, body):
+                return name in ("sum", "mean") and (not self._inside or self._is_linear(body))
+        return isinstance(expr, Ref | Add | Neg)
+
+
 def quotient_rule(quotient: Div, slope: Callable[[Expr], Expr]) -> Expr:
     top, bottom = quotient.top, quotient.bottom
     return div(add(mul(slope(top), bottom), neg(mul(top, slope(bottom)))), Pow(bottom, _TWO))

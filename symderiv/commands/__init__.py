@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from symderiv.errors import SymderivError
 
 if TYPE_CHECKING:
     from symderiv.model.structure import Model
@@ -17,7 +20,6 @@ MODEL_HELP = "a .sym file, - for standard input, or the name of a built-in examp
 
 def read_model(argument: str) -> Model:
     """The model that a MODEL argument names. A file wins over an example of the same name."""
-    from symderiv.errors import SymderivError
     from symderiv.files import decode
     from symderiv.model.loading import MAX_BYTES, example, example_names, load
     from symderiv.model.reader import parse
@@ -31,6 +33,15 @@ def read_model(argument: str) -> Model:
         hint = suggestion(argument, example_names()) or "`symderiv examples` lists the examples"
         raise SymderivError(f"{argument} is neither a file nor a built-in example", hint=hint)
     return load(argument)
+
+
+def protect(sources: Iterable[str], output: str | None) -> None:
+    """Refuse to write over a file that the command reads."""
+    if output and output != "-" and os.path.isfile(output):
+        if any(os.path.isfile(source) and os.path.samefile(source, output) for source in sources):
+            raise SymderivError(
+                f"{output} is itself an input, and would be lost", hint="write to another file"
+            )
 
 
 def deliver(content: str | bytes, path: str | None) -> None:

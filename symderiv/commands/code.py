@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from symderiv.commands import MODEL_HELP, deliver, read_model
+from symderiv.commands import MODEL_HELP, deliver, protect, read_model
 from symderiv.errors import SymderivError
 
 
@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from symderiv.numeric import jobs
     from symderiv.numeric.modules import autograd_module, numpy_module
 
+    protect([args.model], args.output)
     model = read_model(args.model)
     wrt = jobs.parameters(model, args.wrt)
     stable = jobs.prepared(model, wrt, dict(map(_function, args.function)))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import argparse
 import ast
-import os
 import re
 import shutil
 import sys
 import warnings
 
-from symderiv.commands import MODEL_HELP, deliver, read_model
+from symderiv.commands import MODEL_HELP, deliver, protect, read_model
 from symderiv.documents.options import DETAILS, FLAVOURS, FORMATS, Options, format_of
 from symderiv.errors import SymderivError
 
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         raise SymderivError(
             "a PDF cannot be shown in a terminal", hint="name a file, as in -o derivation.pdf"
         )
-    _keep_models(args.models, args.output if to_file else None)
+    protect(args.models, args.output)
     fits_screen = (
         min(max(shutil.get_terminal_size().columns, 60), 120) if on_screen and name == "text" else None
     )
@@ -81,14 +80,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _keep_models(models: list[str], output: str | None) -> None:
-    if output and os.path.isfile(output):
-        if any(os.path.isfile(model) and os.path.samefile(model, output) for model in models):
-            raise SymderivError(
-                f"{output} is the model itself, and would be lost", hint="write to another file"
-            )
-
-
 def _values(arguments: list[str]) -> dict[str, object]:
     """`x=2 w=[1, 2] g=tanh`, wherever the shell has split it."""
     stray, *pieces = re.split(r"([^\s=,\[\]]+)\s*=", " ".join(arguments))
@@ -108,6 +99,8 @@ def _value(name: str, text: str) -> object:
     if text.isidentifier():
         return text
     try:
+        if fraction := re.fullmatch(r"(-?\d{1,15})\s*/\s*([1-9]\d{0,14})", text):
+            return int(fraction[1]) / int(fraction[2])
         with warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(text)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

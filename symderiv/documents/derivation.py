@@ -13,6 +13,7 @@ from symderiv.calculus.steps import Step, Working
 from symderiv.calculus.working import work_out
 from symderiv.documents.options import Options, format_of
 from symderiv.documents.rendering import render, render_text
+from symderiv.errors import SymderivError
 from symderiv.model.structure import Model
 
 
@@ -24,7 +25,7 @@ def derive(
     With `order=2` the derivation goes on to second derivatives. With `of` it gives that name's Jacobians.
     """
     if not isinstance(model, Model):
-        raise TypeError(f"derive takes a model from load, parse or example, not {type(model).__name__}")
+        raise SymderivError(f"derive takes a model from load, parse or example, not {type(model).__name__}")
     return Derivation(work_out(model, wrt, order, of))
 
 

@@ -26,17 +26,19 @@ def result_section(working: Working, scribe: Scribe, brief: bool) -> Section:
     blocks.append(_formulas("boxed", indexed, scribe))
     recalled = [] if brief else _cited(indexed, working, scribe, as_matrices=False)
     blocks += _recalled(recalled, scribe)
-    forms = {result.matrix_left: matrix_form(result.matrix_form, scribe.context) for result in results}
-    matrices: list[Equation] = [
-        (left, right) for left, right in forms.items() if right and (left, right) not in indexed
-    ]
-    if matrices:
+    forms = [matrix_form(result.matrix_form, scribe.context) for result in results]
+    if arrays := [form for form, result in zip(forms, results, strict=True) if form and result.left.free]:
+        # A result that has no matrix form stands in this box too, as it was.
+        matrices = [
+            (result.matrix_left, form) if form else equation
+            for form, result, equation in zip(forms, results, indexed, strict=True)
+        ]
         blocks += [
-            paragraph(f"In {form_name([right for _, right in matrices], scribe.context)} form,"),
+            paragraph(f"In {form_name(arrays, scribe.context)} form,"),
             _formulas("boxed", matrices, scribe),
         ]
         cited = [] if brief else _cited(matrices, working, scribe, as_matrices=True)
-        blocks += _recalled([equation for equation in cited if equation not in recalled], scribe)
+        blocks += _recalled(cited if cited != recalled else [], scribe)
     if entries := [(left, polished(right)) for result in results for left, right in result.entries]:
         blocks += [paragraph("Entry by entry,"), _formulas("equations", entries, scribe)]
     return Section("result", ("Result",), tuple(blocks))

@@ -24,7 +24,7 @@ _PROPERTIES = ("symmetric", "positive_definite")
 def parse(text: str, path: str = "<model>") -> Model:
     """Read a model from its text, which is never executed. `path` names the text in errors."""
     if not isinstance(text, str):
-        raise TypeError(f"parse takes a model's text, not {type(text).__name__}; use load for a path")
+        raise ModelError(f"parse takes a model's text, not {type(text).__name__}; use load for a path")
     return _Reader(Source(text, path)).model()
 
 

@@ -107,7 +107,7 @@ def test_an_unknown_suffix(capsys):
 
 def test_pdf_without_its_extra(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "typst", None)
-    assert "symderiv[pdf]" in run(capsys, "tanh", "-o", "a.pdf")[2]
+    assert ".[pdf]" in run(capsys, "tanh", "-o", "a.pdf")[2]
 
 
 def test_own_templates(capsys):

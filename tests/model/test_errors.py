@@ -104,3 +104,12 @@ def test_the_command_exits_with_2_and_leaves_the_output_alone(tmp_path, capsys, 
     assert main([command, str(tmp_path / "m.sym"), "-o", str(tmp_path / "old.md")]) == 2
     assert message in capsys.readouterr().err
     assert (tmp_path / "old.md").read_text() == "kept"
+
+
+@pytest.mark.parametrize("command", ["derive", "code", "check"])
+def test_no_command_writes_over_its_input(tmp_path, capsys, command):
+    path = tmp_path / ("notes.md" if command == "check" else "m.sym")
+    path.write_text("x: param\nL = x**2")
+    assert main([command, str(path), "-o", str(path)]) == 2
+    assert "would be lost" in capsys.readouterr().err
+    assert path.read_text() == "x: param\nL = x**2"

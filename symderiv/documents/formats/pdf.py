@@ -39,7 +39,7 @@ class Typst(Format):
 def compiled(source: str) -> bytes:
     """The PDF. Letters of a script for which this machine has no font are spelled in Latin letters."""
     if importlib.util.find_spec("typst") is None:
-        hint = 'install it with: pip install "symderiv[pdf]"'
+        hint = 'from symderiv\'s folder, install it with: pip install ".[pdf]"'
         raise SymderivError("PDF needs the typst package", hint=hint)
     scripts: dict[str, str] = defaultdict(str)
     for letter in sorted(c for c in set(source) if c.isalpha() and c >= _BEYOND_BUILT_IN):
