@@ -16,7 +16,7 @@ from symderiv.calculus.presentation import Presenter
 from symderiv.calculus.products import has_sum
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Result, Step
-from symderiv.model.expr import Expr, Num, Ref, num
+from symderiv.model.expr import Expr, Num, Ref, Where, num
 from symderiv.model.indices import replace_refs
 from symderiv.model.structure import Assumption, Definition
 
@@ -73,7 +73,8 @@ class Conclusions:
     def result(self, definition: Definition, value: Expr, uses: tuple[Assumption, ...]) -> Result:
         """The answer that `definition` holds, where `value` is its right side as the last step left it."""
         presenter, indices = self.presenter, definition.indices
-        matrix = array_form(value, indices) or array_form(definition.body, indices)
+        has_cases = any(isinstance(part, Where) for part in value.walk())
+        matrix = (None if has_cases else array_form(value, indices)) or array_form(definition.body, indices)
         if matrix == value:
             matrix = None
         lengths = [int(length.value) if isinstance(length, Num) else 0 for length in definition.shape]

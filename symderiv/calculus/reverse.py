@@ -205,7 +205,13 @@ class _Sweep:
             if names != forced and cost(written_out) > _MAX_INLINED_COST:
                 return 1 << 30
             result = self.simplifier.shortest(written_out, axes)
-            return cost(result) - sum(cost(self.found[name].body) for name in self._freed(cited, result))
+            # Saying `mean` for a sum over its length is no reason to give up a name.
+            means = sum(isinstance(part, Over) and part.name == "mean" for part in result.walk())
+            return (
+                cost(result)
+                + OPERATION * means
+                - sum(cost(self.found[name].body) for name in self._freed(cited, result))
+            )
 
         promising = [name for name in cited[:_MAX_INLINED] if self._could_cancel(name, expr, cited)]
         if not promising:
