@@ -14,7 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from symderiv.numeric.native.vectors import I32, I64, Vector
+from symderiv.numeric.native.vectors import I32, I64, Vector, has_avx512, in_registers, intrinsic
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,32 @@ def _reduced(x: Vector) -> tuple[Vector, Vector]:
     shifted = x.fma(1 / _LOG_2, rounder)
     k = shifted - rounder
     r = k.fma(-_LOG_2_TAIL, k.fma(-_LOG_2_HEAD, x))
-    rest = _polynomial(r, _exp_rest, (-0.347, 0.347), 11, 5)
+    rest = _polynomial(r, _exp_rest, (-0.347, 0.347), 10, 5)
     return _bits(shifted) - _bits(rounder), (r * r).fma(rest, r)
+
+
+def _exp_by_table(x: Vector) -> Vector:
+    """AVX-512 looks up sixteenths of a power of 2 in registers, which leaves a far shorter polynomial."""
+    shifted = x.fma(1 / _LOG_2, 1.5 * 2**48)
+    k = shifted - 1.5 * 2**48
+    r = k.fma(-_LOG_2_TAIL, k.fma(-_LOG_2_HEAD, x))
+    p = (r * r).fma(_polynomial(r, _exp_rest, (-0.0217, 0.0217), 5), r)
+    register = ir.VectorType(ir.DoubleType(), 8)
+    low, high = (register([2 ** (n / 16) for n in range(first, first + 8)]) for first in (0, 8))
+
+    def finish(bits: Vector, p: Vector, k: Vector) -> Any:
+        entry = intrinsic(x.builder, "x86.avx512.vpermi2var.pd.512", register, [low, bits.value, high])
+        value = p.fma(Vector(x.builder, entry), Vector(x.builder, entry)).value
+        rest = [value, ir.IntType(8)(-1), I32(4)]  # every lane, in the current rounding mode
+        return intrinsic(x.builder, "x86.avx512.mask.scalef.pd.512", register, [value, k.value, *rest])
+
+    return in_registers(finish, _bits(shifted), p, k)
 
 
 def exp(x: Vector) -> Vector:
     limit = 750 if x.is_double else 105
+    if x.is_double and has_avx512():
+        return _exp_by_table(_clamped(x, -limit, limit))
     k, p = _reduced(_clamped(x, -limit, limit))
     half = _two_to(k >> 1, x)  # in two steps, so that it overflows and underflows as it should
     return half.fma(p, half) * _two_to(k - (k >> 1), x)

@@ -6,17 +6,14 @@ Numba's own loops neither vectorise `exp` nor say whether they have vectorised. 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-import llvmlite.binding
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from symderiv.numeric.native.vectors import I1, I32, I64, Vector, intrinsic
+from symderiv.numeric.native.vectors import I1, I32, I64, Vector, has_avx512, intrinsic
 
 ELEMENTS = {"float64": ir.DoubleType(), "float32": ir.FloatType(), "position": I64, "truth": I1}
 
@@ -37,15 +34,6 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Lanes) -> None:
         held = I64 if isinstance(kind, Span) else ir.VectorType(ELEMENTS[kind.element], kind.width)
         super().__init__(manager, kind, held)
-
-
-@cache
-def has_masks() -> bool:
-    """Whether the processor loads and stores part of a vector as fast as a whole one."""
-    features = numba.config.CPU_FEATURES
-    return "+avx512f" in (
-        llvmlite.binding.get_host_cpu_features().flatten() if features is None else features
-    )
 
 
 class Used:
@@ -70,7 +58,7 @@ class Used:
 
     def either(self, whole: Callable[[], Any], part: Callable[[], Any]) -> Any:
         """Code for a part of a vector, behind a test if the whole is much faster."""
-        if has_masks():
+        if has_avx512():
             return part()
         builder, ends = self.builder, []
         with builder.if_else(builder.icmp_signed(">=", self.count, I64(self.width)), likely=True) as branches:

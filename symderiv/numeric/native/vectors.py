@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import llvmlite.binding
+import numba
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
 I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+
+
+@cache
+def has_avx512() -> bool:
+    """With it, loading or storing part of a vector is as fast as the whole."""
+    features = numba.config.CPU_FEATURES
+    return "+avx512f" in (
+        llvmlite.binding.get_host_cpu_features().flatten() if features is None else features
+    )
 
 
 def type_suffix(kind: Any) -> str:
@@ -140,3 +152,15 @@ class Vector:
 
     def lane(self, n: Any) -> Any:
         return self.builder.extract_element(self.value, I32(n) if isinstance(n, int) else n)
+
+
+def in_registers(apply: Callable[..., Any], *vectors: Vector) -> Vector:
+    """`apply` on eight lanes at a time, for an instruction that has only that width."""
+    builder = vectors[0].builder
+    starts = range(0, vectors[0].width, 8)
+    parts = [apply(*(vector.shuffled(range(n, n + 8)) for vector in vectors)) for n in starts]
+    while len(parts) > 1:
+        both = list(range(2 * parts[0].type.count))
+        order = ir.VectorType(I32, len(both))(both)
+        parts = [builder.shuffle_vector(*parts[n : n + 2], order) for n in range(0, len(parts), 2)]
+    return Vector(builder, parts[0])
