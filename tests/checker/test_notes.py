@@ -152,3 +152,9 @@ def test_a_definition_that_cannot_be_read_is_named():
     assert (
         "line 1 cannot be read" in checked(displayed("L = (z - y))^2", "«L|z» = 2 (z - y)")).steps[-1].message
     )
+
+
+@pytest.mark.parametrize("layer", ["u[k] = sum(w[j, k] * z[j] for j in J)", "u = z @ w"])
+def test_a_scalar_definition_does_not_capture_an_array_of_the_same_letter(layer):
+    comments = "<!-- symderiv: z = w * x + b -->", f"<!-- symderiv: {layer} -->"
+    assert verdicts(displayed(*comments, "«z|w» = x", "«u_k|w_{jk}» = z_j")) == "hh"

@@ -9,11 +9,11 @@ from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.knowledge import Meaning
 from symderiv.checker.meaning.positions import as_number, fit, position, subscripted
 from symderiv.checker.meaning.queries import names_in
-from symderiv.checker.meaning.reading import MAX_WORK, STATED_VALUES, Reading, Scope, Variable
+from symderiv.checker.meaning.reading import MAX_WORK, STATED_VALUES, Reading, Scope, Variable, shown
 from symderiv.checker.meaning.usage import Form, Symbol
 from symderiv.checker.meaning.values import Value, promote, scalar
 from symderiv.checker.text.pages import Unreadable
-from symderiv.checker.text.syntax import Name, letter_of
+from symderiv.checker.text.syntax import Factors, Name, letter_of
 from symderiv.model.expr import ZERO, Expr, Index, Num, Ref, Slice
 from symderiv.model.indices import dims
 from symderiv.model.structure import Definition
@@ -157,7 +157,7 @@ def pick(r: Reading, question: object, near: list[Meaning], far: list[Meaning]) 
     options = [*distinct[:5], None] if near else [None, *far]
     chosen = r.choose(("definition", question), options, 1.5)
     if any(not r.knowledge.agree(other, near[0]) and other.name == near[0].name for other in distinct[1:]):
-        r.doubt(f"{near[0].name.text} has more than one definition, and another may be meant")
+        r.doubt(f"{shown(near[0].name.text)} has more than one definition, and another may be meant")
     if chosen and near and not r.knowledge.agree(chosen, near[0]):
         same_form = (
             len(chosen.name.subs) == len(near[0].name.subs) and chosen.name.labels == near[0].name.labels
@@ -183,6 +183,12 @@ def defined(r: Reading, meaning: Meaning, form: Form) -> Variable | None:
     if form.labels > len(own.labels) and _varies(r, meaning.name, symbol, True, set()):
         return _instance(r, meaning, form, (True,))
     found = _instance(r, meaning, form, ())
+    if not found.shape and (form.indices or _is_scalar_formula(meaning)):
+        r.learnt["was a scalar", meaning] = True
+    if len(found.shape) > max(form.indices, 1) and ("was a scalar", meaning) in r.learnt:
+        r.learn(
+            ("unusable", form)
+        )  # it is about scalars that only share their letters with this step's arrays
     if len(found.shape) >= form.indices:
         return found
     if len(found.shape) + 1 == form.indices and _varies(r, meaning.name, symbol, False, set()):
@@ -191,6 +197,12 @@ def defined(r: Reading, meaning: Meaning, form: Form) -> Variable | None:
     if found.loose and r.prefer(("applies to arrays", form.key), cost=1.4):
         r.learn(("rank", found.loose[-1]), min(2, form.indices - len(found.shape)))
     return None
+
+
+def _is_scalar_formula(meaning: Meaning) -> bool:
+    """Whether a comment defines a small letter with `*` and no `@`."""
+    joins = {join for part in meaning.body.walk() if isinstance(part, Factors) for join in part.joins}
+    return meaning.name.text.islower() and "∘" in joins and "@" not in joins
 
 
 def _varies(r: Reading, name: Name, symbol: Symbol, is_label: bool, seen: set[str]) -> bool:
