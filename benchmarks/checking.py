@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import symderiv as sd
@@ -107,25 +108,27 @@ def slips_in(link: Link, vocabulary: Vocabulary) -> Iterator[tuple[str, int, int
                 )
 
 
-def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
+def planted(path: Path, count: int, show: bool, seed: str) -> Counter[tuple[str, str]]:
     """Plants up to `count` slips, one at a time, in steps that hold.
 
-    Only the chain with the slip is judged again.
+    Only the chain with the slip is judged again, knowing only what the chains before it have shown.
     """
     text = path.read_text(encoding="utf-8-sig")
     clean = Judge(outline(find(text, str(path), path.parent), []))
-    options = defaultdict(list)
+    options, known = defaultdict(list), {}
     for n, passage in enumerate(clean.outline.passages):
+        findings = clean.findings
+        known[n] = replace(findings, proven=set(findings.proven)), set(clean.outline.knowledge.confirmed)
         for link, ruling in zip(passage.links, rulings := clean.rule(passage), strict=True):
             is_clean = all(other is None or other.verdict != "wrong" for other in rulings)
             if ruling and ruling.verdict == "holds" and link.role == "claim" and is_clean:
                 for slip in slips_in(link, clean.outline.vocabulary):
-                    options[n, link.moment].append((n, link, slip, list(clean.findings.favourites)))
-    chance = random.Random(path.name)
+                    options[n, link.moment].append((n, link, slip))
+    chance = random.Random(path.name + seed)
     results: Counter[tuple[str, str]] = Counter()
     for choices in chance.sample(list(options.values()), min(count, len(options))):
-        kind = chance.choice(sorted({slip[0] for _, _, slip, _ in choices}))
-        n, link, (_, start, end, new), favourites = chance.choice([c for c in choices if c[2][0] == kind])
+        kind = chance.choice(sorted({slip[0] for _, _, slip in choices}))
+        n, link, (_, start, end, new) = chance.choice([c for c in choices if c[2][0] == kind])
         page = link.right.side.formula.page
         changed = page.text[:start] + new + page.text[end:]
         if page.cell:
@@ -133,8 +136,9 @@ def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
             notebook["cells"][page.cell - 1]["source"] = changed
             changed = json.dumps(notebook)
         judge = Judge(outline(find(changed, str(path), path.parent), []))
-        judge.findings.favourites, judge.findings.proven = favourites, set(clean.findings.proven)
-        judge.outline.knowledge.confirmed = set(clean.outline.knowledge.confirmed)
+        findings, confirmed = known[n]
+        judge.findings = replace(findings, outline=judge.outline, proven=set(findings.proven))
+        judge.outline.knowledge.confirmed = set(confirmed)
         rulings = judge.rule(judge.outline.passages[n])
         own = rulings[clean.outline.passages[n].links.index(link)]
         verdict = "wrong" if any(ruling and ruling.verdict == "wrong" for ruling in rulings) else own.verdict
@@ -146,10 +150,10 @@ def planted(path: Path, count: int, show: bool) -> Counter[tuple[str, str]]:
     return results
 
 
-def accuracy(paths: list[Path], count: int, show: bool) -> None:
+def accuracy(paths: list[Path], count: int, show: bool, seed: str) -> None:
     results: Counter[tuple[str, str]] = Counter()
     for path in paths:
-        results += planted(path, count, show)
+        results += planted(path, count, show, seed)
     for kind in [*sorted({kind for kind, _ in results}), ""]:
         verdicts: Counter[str] = Counter()
         for (own, verdict), number in results.items():
@@ -162,13 +166,14 @@ def main() -> None:
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--slips", type=int, default=1000, help="at most so many in each document")
     parser.add_argument("--show", action="store_true", help="list the slips that are missed")
+    parser.add_argument("--seed", default="", help="any text, to plant other slips")
     args = parser.parse_args()
     if not args.paths:
         speed()
         return
     if not args.show:
         print(sd.check(args.paths).to_text().splitlines()[-1])
-    accuracy(args.paths, args.slips, args.show)
+    accuracy(args.paths, args.slips, args.show, args.seed)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ def check(
     """Test every `=` in files, in folders, in standard input (`"-"`), or in `text`.
 
     `model` supplies definitions: a model, a `.sym` file or the name of an example. `progress` is given the
-    list of files and yields them, as `tqdm` does.
+    list of files and yields them, as `tqdm` does. Of several files, one that cannot be read does not stop
+    the others: it is listed in the report's `errors`.
     """
     if not paths and text is None:
         raise SymderivError("there is nothing to check", hint="give a file, a folder or text=")
@@ -38,14 +39,25 @@ def check(
     files = list(dict.fromkeys(file for path in given for file in _files(os.fspath(path))))
     statements = _statements(model)
     lines = list(_lines(text.removeprefix("\ufeff"), "<text>", None, statements)) if text is not None else []
+    names, errors = ["<text>"] * (text is not None) + files, {}
     for file in progress(files):
-        if file == "-":
-            lines += _lines(decode(sys.stdin.buffer.read(MAX_BYTES), "<stdin>"), "<stdin>", None, statements)
-        else:
-            lines += _lines(read_text(file, MAX_BYTES), file, Path(file).parent, statements)
+        try:
+            lines += _lines_in(file, statements)
+        except SymderivError as error:
+            if len(names) == 1:
+                raise
+            errors[file] = str(error)
     kept = _once_each(lines)
     steps = tuple(step for line in kept for *_, step in line.rest if step)
-    return Report(steps, tuple(["<text>"] * (text is not None) + files), tuple(kept))
+    return Report(
+        steps, tuple(name for name in names if name not in errors), tuple(kept), tuple(errors.items())
+    )
+
+
+def _lines_in(file: str, model: list[tuple[Statement, Place]]) -> list[tuple[bool, Line]]:
+    if file == "-":
+        return list(_lines(decode(sys.stdin.buffer.read(MAX_BYTES), "<stdin>"), "<stdin>", None, model))
+    return list(_lines(read_text(file, MAX_BYTES), file, Path(file).parent, model))
 
 
 def _files(path: str) -> Iterator[str]:

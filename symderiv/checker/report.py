@@ -53,6 +53,8 @@ class Report:
     steps: tuple[Step, ...]
     paths: tuple[str, ...] = ()
     lines: tuple[Line, ...] = field(default=(), repr=False, compare=False)
+    errors: tuple[tuple[str, str], ...] = ()
+    """The files that could not be read, each with the reason. They are not among the `paths`."""
 
     @property
     def summary(self) -> dict[str, int]:

@@ -30,7 +30,10 @@ def run(args: argparse.Namespace) -> int:
     if args.model == "-" and "-" in args.paths:
         raise SymderivError("standard input can hold the model or the notes, not both")
     report = check(args.paths, model=args.model and read_model(args.model), progress=_progress)
-    protect([*report.paths, *{step.path for step in report.steps}, args.model or "-"], args.output)
+    errors = dict(report.errors)
+    for message in errors.values():
+        print(message, file=sys.stderr)
+    protect([*report.paths, *errors, *{step.path for step in report.steps}, args.model or "-"], args.output)
     suffix = os.path.splitext(args.output or "")[1][1:]
     name = args.format or (suffix if suffix in _FORMATS else "text")
     colour = not args.output and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -38,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         plain.text(report, args.verbose, colour) if name == "text" else getattr(report, f"to_{name}")(),
         args.output,
     )
-    return int(bool(report.wrong or (args.strict and report.summary["undecided"])))
+    return 2 if errors else int(bool(report.wrong or (args.strict and report.summary["undecided"])))
 
 
 def _progress(files: list[str]) -> Iterable[str]:

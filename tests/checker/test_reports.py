@@ -129,6 +129,21 @@ def test_the_report_never_replaces_the_notes(capsys, tmp_path):
     assert notes.read_text() == "$a = b$"
 
 
+def test_a_broken_file_does_not_stop_the_others(capsys, tmp_path):
+    broken = tmp_path / "a.ipynb"
+    broken.write_text("{")
+    (tmp_path / "b.md").write_text(r"$\frac{d}{dx} x^2 = 3x$")
+    assert main(["check", str(tmp_path)]) == 2
+    out, err = capsys.readouterr()
+    assert "a.ipynb" in err
+    assert "1 wrong step" in out and f"Could not be read: {broken}" in out
+    report = sd.check(tmp_path)
+    assert [error["path"] for error in json.loads(report.to_json())["errors"]] == [str(broken)]
+    assert report.to_github().startswith("::error file=") and "Could not be read" in report.to_html()
+    assert main(["check", str(tmp_path), "-o", str(broken)]) == 2
+    assert broken.read_text() == "{"
+
+
 def test_the_same_input_gives_the_same_report():
     command = [sys.executable, "-m", "symderiv", "check", str(NOTES), "--format", "json"]
     first, second = (

@@ -45,6 +45,11 @@ def details(step: Step) -> Iterator[tuple[str, str]]:
 
 
 def summary(report: Report) -> str:
+    unread = printable(", ".join(path for path, _ in report.errors))
+    return _counts(report) + f" Could not be read: {unread}." * bool(unread)
+
+
+def _counts(report: Report) -> str:
     counts = report.summary
     if not report.steps:
         return f"Nothing was checked: no = was found in any formula of {_files(report)}."
@@ -94,12 +99,14 @@ def as_json(report: Report) -> str:
         for step in report.steps
     ]
     totals = report.summary | {"checked": report.checked, "files": len(report.paths)}
-    return json.dumps({"steps": steps, "summary": totals}, indent=2, ensure_ascii=False) + "\n"
+    errors = [{"path": path, "message": message} for path, message in report.errors]
+    content = {"steps": steps, "summary": totals} | ({"errors": errors} if errors else {})
+    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
 def for_github(report: Report) -> str:
     """Workflow commands. GitHub knows no cells, so a notebook's findings name theirs in the message."""
-    lines = []
+    lines = [f"::error file={_escaped(path, ':,')}::{_escaped(why)}" for path, why in report.errors]
     for step in report.steps:
         if step.verdict in _LEVELS:
             where = f"file={_escaped(step.path, ':,')}" + f",line={step.line},col={step.column}" * (
