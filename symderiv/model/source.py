@@ -18,7 +18,9 @@ from symderiv.errors import ModelError, Place, SymderivError
 MAX_CHARACTERS = 250_000
 MAX_TOKENS = 2_000
 """In one statement."""
+MAX_MODEL_TOKENS = 60_000
 MAX_BRACKETS = 50
+MAX_NAME = 200
 
 _TOKEN = re.compile(
     r"""(?P<string>[rRuU]?(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*'))
@@ -56,7 +58,7 @@ class Source:
         text = self._text
         pieces: list[str] = []
         origin: list[int] = []
-        start = brackets = tokens = 0
+        start = brackets = tokens = total = 0
         while start < len(text):
             end, piece = self._token(start)
             brackets += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
@@ -67,6 +69,11 @@ class Source:
                 )
                 cause = f"this statement is over the limit of {limit}"
                 raise ModelError(cause, self._place(start), "give names to some of its parts")
+            total += bool(piece.strip())
+            if total > MAX_MODEL_TOKENS:
+                raise ModelError(
+                    f"this model is over the limit of {MAX_MODEL_TOKENS:,} symbols", self._place(start)
+                )
             pieces.append(piece)
             origin.extend(min(start + n, end - 1) for n in range(len(piece)))
             start = end
@@ -101,6 +108,8 @@ class Source:
         text, end = self._text, start
         while end < len(text) and (text[end] if end == start else "x" + text[end]).isidentifier():
             end += 1
+            if end - start > MAX_NAME:
+                raise ModelError(f"this name is over the limit of {MAX_NAME} characters", self._place(start))
         return text[start:end]
 
     def _parse(self, masked: str) -> list[ast.stmt]:

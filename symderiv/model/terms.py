@@ -38,7 +38,7 @@ from symderiv.model.shapes import ShapeError, dimension_text, shape_text
 MAX_DEPTH = 60
 MAX_SIZE = 10_000
 """Nodes in one expression, with the model's own functions written out."""
-MAX_NODES = 100_000
+MAX_NODES = 40_000
 MAX_AXES = 12
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}

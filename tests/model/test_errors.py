@@ -56,6 +56,8 @@ BAD = [
     ("L = " + "(" * 5000 + "s" + ")" * 5000, "5:55", "50 nested brackets"),
     ("L = " + "-" * 500 + "s", "5:65", "60 levels"),
     ("L = " + "s + " * 5000 + "s", "5:4001", "2,000 symbols"),
+    ("L = " + "q" * 1000, "5:5", "200 characters"),
+    ("".join(f"a{n} = {'+'.join('s' * 900)}\n" for n in range(50)), "38:", "60,000 symbols"),
     ("#" * 300_000, "1:1", "250,000 characters"),
     (DOUBLING + "L = f40(s)", "", "over the limit"),
 ]
