@@ -109,6 +109,14 @@ SYMBOLS = {
     "bold that is dropped": ([r"f = \vec{w} \cdot \underline{x}", r"«f|w» = ‹x¦w›"], "sh"),
     "a hat": ([r"L = (\hat{y} - y)^2", r"«L|\hat y» = 2(\hat{y} ‹-¦+› y)"], "sh"),
     "a written matrix": ([r"\begin{pmatrix} a & b \\ c & p \end{pmatrix} \begin{pmatrix} x \\ y \end{pmatrix} = \begin{pmatrix} ax + by \\ cx + ‹p¦b› y \end{pmatrix}"], "h"),
+    "a name from a nearby definition": ([r"u = \tanh v", r"«\log \cosh v|v» \cdot q = \tanh(v) q = ‹u¦q› q"], "shh"),
+    "a letter that is bold on one side": ([r"\mathbf{u}^T B \mathbf{u} = ‹u¦b›_i b_{ij} u_j"], "h"),
+    "a constant that the definitions fix": ([SOFTMAX, r"\sum_i p_i = ‹1¦2›"], "sh"),
+    "the index of a defined name": ([r"S = \sum_k e^{z_k}", r"S_N = \sum_k z_k^2", r"«z_i / S_N|z_i» = \frac{S_N - 2 z_i^2}{S_‹N¦i›^2}"], "ssh"),
+    "a symbol between dots": ([r"\sum_{i=1}^n u_i v_i = u_1 v_1 + \dots + u_n ‹v¦u›_n"], "h"),
+    "a sign between dots": ([r"\sum_{i=1}^n u_i^2 = u_1^2 + \dots ‹+¦-› u_n^2"], "h"),
+    "a symbol compared with itself": ([r"g = u + v", r"g = \min(u, v)", r"«g|u» = \mathbb{1}[‹u¦v› \le v]"], "ssh"),
+    "a sign that only counts on the diagonal": ([SOFTMAX, r"«p_i|z_j» = -p_i p_j ‹+¦-› \delta_{ij} p_i"], "sh"),
     "Unicode": ([r"f = α·x² − x", r"∂f/∂x = ‹2¦3›αx − 1"], "sh"),
 }
 # fmt: on

@@ -66,7 +66,8 @@ def doubts(attempt: Attempt, familiar: set[str], left_is_derivative: bool) -> li
     left, right = symbols(r, claim.left), symbols(r, claim.right)
     if strangers := sorted(right - left - familiar):
         # Another index can only help if the left side has the same letter.
-        are_akin = {base_of(name).lower() for name in strangers} <= {base_of(name).lower() for name in left}
+        letters = {base_of(name).lower() for name in left | r.reach(claim.left.names)}
+        are_akin = {base_of(name).lower() for name in strangers} <= letters
         edits = ("typo", *("index", "transpose") * are_akin)
         cause, hint = (
             f"nothing relates {_listed(strangers)} to the left side",

@@ -5,6 +5,7 @@ A sign, an index, a transpose, a number, a symbol or a factor.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -47,11 +48,24 @@ def _made(*texts: str) -> tuple[Token, ...]:
     )
 
 
+def _spelt(name: str) -> tuple[Token, str]:
+    return Token("name", name, 0, 0), _COMMANDS.get(name, name)
+
+
 class Editor:
     def __init__(
-        self, side: Side, tokens: Tokens, other: Side, others: Tokens, inputs: Iterable[str]
+        self,
+        side: Side,
+        tokens: Tokens,
+        other: Side,
+        others: Tokens,
+        inputs: Iterable[str],
+        related: Iterable[str],
     ) -> None:
-        """Indices and symbols to put in come from both sides, and symbols also from the `inputs`."""
+        """Indices and symbols to put in come from both sides, and symbols also from the `inputs`.
+
+        A `related` name, which the step does not use, may only replace a symbol that it has twice.
+        """
         self.tokens, self.pairs, self.scripts = tokens, partners(tokens), _in_scripts(tokens)
         self.source = side.formula.page.text
         self.indices: dict[str, tuple[Token, str]] = {}
@@ -62,9 +76,15 @@ class Editor:
                 if n in scripts and token.kind in ("name", "number") and token.text != "T":
                     self.indices[token.text] = token, text[token.start : token.end]
                 elif token.kind == "name" and not built_in(token.text) and token.text not in ("d", "T"):
-                    self.symbols[token.text] = token, text[token.start : token.end]
+                    self.symbols.setdefault(token.text, (token, text[token.start : token.end]))
         for name in inputs:
-            self.symbols.setdefault(name, (Token("name", name, 0, 0), _COMMANDS.get(name, name)))
+            self.symbols.setdefault(name, _spelt(name))
+        self.related = {name: _spelt(name) for name in related if name not in self.symbols}
+        self.uses = Counter(token.text for token in (*tokens, *others))
+
+    def offer_indices(self, letters: Iterable[str]) -> None:
+        for letter in letters:
+            self.indices.setdefault(letter, _spelt(letter))
 
     def written(self, edit: Edit) -> str:
         """The source of the side after `edit`."""
@@ -248,7 +268,8 @@ class Editor:
             ) and n not in self.scripts:
                 if (n + 1 < len(self.tokens) and self.tokens[n + 1].is_("'")) or self._is_numerator(n):
                     continue  # any derivative can be made to hold by taking that of something else
-                for text, (other, spelling) in self.symbols.items():
+                related = self.related if token.kind == "name" and self.uses[token.text] > 1 else {}
+                for text, (other, spelling) in (self.symbols | related).items():
                     if text != token.text:
                         what = f"change {self._spelling(n, n + 1)} to {spelling}"
                         yield Edit(
@@ -262,7 +283,11 @@ class Editor:
                         )
 
     def _is_numerator(self, n: int) -> bool:
-        return n > 2 and self.tokens[n - 3].is_("\\frac") and self.tokens[n - 1].text == "d"
+        """Of a derivative by something else."""
+        tokens = self.tokens
+        if n < 3 or not tokens[n - 3].is_("\\frac") or tokens[n - 1].text != "d":
+            return False
+        return [t.text for t in tokens[n - 2 : n + 2]] != [t.text for t in tokens[n + 2 : n + 6]]
 
     def factors(self, missing: list[tuple[Tokens, str]]) -> Iterator[Edit]:
         tokens = self.tokens

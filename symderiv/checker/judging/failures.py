@@ -22,8 +22,8 @@ from symderiv.checker.judging.trial import is_constant, is_kink, vanishes
 from symderiv.checker.meaning.claims import Question
 from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
-from symderiv.checker.meaning.queries import applications, has_derivative, is_number
-from symderiv.checker.meaning.reading import COLUMNS, EDITS, SLIPS_OF_THE_PEN, Choices, Doubt
+from symderiv.checker.meaning.queries import applications, has_derivative, has_reflexive_part, is_number
+from symderiv.checker.meaning.reading import COLUMNS, EDITS, HELD_FIXED, SLIPS_OF_THE_PEN, Choices, Doubt
 from symderiv.checker.report import Ruling
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import Factors, Name, bare, bracketed, replaced
@@ -33,6 +33,8 @@ _PATIENCE = 600_000_000
 """After so much work on the failed steps of one document, the searches are cut short."""
 _ALL_READINGS = 60
 """Far more are tried before a step is called wrong than before it is called undecided."""
+_OTHERS = 2
+"""So many readings that make sense are searched for a repair, if the likeliest makes none."""
 _SHAPE = "x: data[N]"
 
 
@@ -46,10 +48,12 @@ class Failure:
     familiar: set[str]
     """The symbols of the chain's earlier steps that held."""
     left_is_settled: bool
+    other: Attempt | None = None
+    """A reading to judge by, where the primary one makes no sense."""
 
     @cached_property
     def attempt(self) -> Attempt:
-        return self.found.primary
+        return self.other or self.found.primary
 
     @property
     def is_derivative(self) -> bool:
@@ -84,6 +88,16 @@ class Findings:
 
     def rule(self, failure: Failure) -> Ruling | Attempt:
         """The ruling, or the reading under which the step holds after all."""
+        outcome = self._rule(failure)
+        is_open = isinstance(outcome, Ruling) and outcome.verdict == "undecided"
+        if is_open and failure.is_derivative and not failure.attempt.differs and not self.is_hurried:
+            for other in [tried for tried in failure.found.attempts if tried.differs][:_OTHERS]:
+                second = self._rule(replace(failure, other=other))
+                if isinstance(second, Ruling) and second.repair:
+                    return second
+        return outcome
+
+    def _rule(self, failure: Failure) -> Ruling | Attempt:
         failed, link = failure.attempt, failure.link
         if isinstance(failed.problem, Unreadable):
             return unread(failed.problem, link.right)
@@ -145,6 +159,45 @@ class Findings:
             else None
         )
 
+    def lucky_escape(self, question: Question, found: Search, link: Link) -> Ruling | None:
+        """A slip that the likeliest reading shows, and that another reading or a fact happens to hide.
+
+        That is a symbol set against itself, the sign of a term that a fact about indices makes 0, or an
+        index that does not matter once a definition is ignored.
+        """
+        first, held = found.attempts[0], found.success
+        assert held
+        if first is held or first.outcome.kind != "differ":
+            return None
+        is_reflexive = has_reflexive_part(question.right)
+        kinds = ["symbol"] * is_reflexive + ["sign"] * any(proviso.test for proviso in held.provisos)
+        is_ignored = set(held.reading.meanings.values()) < set(first.reading.meanings.values())
+        kinds += ["index"] * (is_ignored and bool(first.reading.slopes))
+        if not kinds:
+            return None
+        lucky, self.favourites = self.favourites, found.favourites
+        for repair in self._repairs(
+            question, first, link.left, link, lambda edit, left: edit.kind in kinds and not left
+        ):
+            is_telling = not has_reflexive_part(repair.syntax) if is_reflexive else not repair.is_trivial
+            is_renumbered = repair.edit.kind == "index" and repair.edit.new[0].kind == "number"
+            if is_telling and not (repair.is_conditional or is_renumbered):
+                return self._wrong(question, first, repair, link)
+        self.favourites = lucky
+        return None
+
+    def broken_pattern(self, question: Question, link: Link) -> Ruling | None:
+        """Dots between terms that do not match are a slip if one sign or symbol makes the step hold.
+
+        `question` has the left side twice.
+        """
+        failed = Attempt(attempt(question, {}).reading, link.right.problem)
+        candidates = self._repairs(
+            question, failed, link.left, link, lambda edit, left: edit.kind in ("sign", "symbol") and not left
+        )
+        repair = next((r for r in candidates if r.edit.old != "1" and not r.is_conditional), None)
+        return Ruling("wrong", "the terms around the dots do not match", str(repair)) if repair else None
+
     def _repairs(
         self,
         question: Question,
@@ -176,6 +229,9 @@ class Findings:
         else:
             yield from doubts(failed, failure.familiar, is_derivative)
             yield from self._numeric_doubts(failure)
+        if any(slope.is_held for slope in r.slopes) and not first.problem:
+            if any(t.problem and set(t.reading.choices) == {HELD_FIXED} for t in failure.found.attempts):
+                yield Doubt("a total derivative may be meant, and its shapes are not clear", _SHAPE)
         if failed is not first:
             yield (
                 missing_path(first)._replace(yields_to=EDITS)
@@ -218,6 +274,8 @@ class Findings:
         """Whether `edit` would show a slip, and not a convention or a name that the prose explains."""
         failed, right = failure.attempt, failure.link.right.side
         if on_left and failure.left_is_settled:
+            return False
+        if failure.other and (on_left or edit.kind not in ("sign", "number", "index", "transpose")):
             return False
         if not reasons:
             return True
@@ -322,7 +380,7 @@ def _statement(failure: Failure) -> str:
     """What fails as an identity may be an equation to solve, or a condition. Two constants are neither."""
     failed, question = failure.attempt, failure.question
     r, outcome = failed.reading, failed.outcome
-    if outcome.kind == "differ" and not failed.is_vacuous and (r.slopes or not r.inputs):
+    if outcome.kind == "differ" and not failed.is_vacuous and (r.slopes or r.meanings or not r.inputs):
         if is_constant(outcome.left) and is_constant(outcome.right):
             return ""
     if may_be_equation(failure.link, failure.passage) and not (

@@ -11,17 +11,20 @@ from symderiv.checker.judging.edits import Edit, Editor
 from symderiv.checker.judging.search import Attempt, attempt, under_facts
 from symderiv.checker.judging.trial import vanishes
 from symderiv.checker.meaning.claims import Question
+from symderiv.checker.meaning.queries import names_in
 from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Choices
 from symderiv.checker.text.chains import Side
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.parser import parse
-from symderiv.checker.text.syntax import Transposed, bare
+from symderiv.checker.text.syntax import Transposed, bare, letter_of
 from symderiv.checker.text.vocabulary import Vocabulary
 from symderiv.model.expr import Expr
 
 _MAX_WORK = 40_000_000
 _UNDER_FACTS = 20
 """So many edits are also tried under facts that the document does not state."""
+_RECENT = 40
+"""So many definitions back, a name may be the one that was meant."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Repair:
     edit: Edit
     on_left: bool
     source: str
+    syntax: Expr
     is_trivial: bool
     """Whether it only makes both sides look the same."""
+    is_conditional: bool
 
     def __str__(self) -> str:
         return f"{self.edit.what}{' on the left' * self.on_left}: {self.source}"
@@ -48,11 +53,11 @@ class Mender:
 
     def repairs(self, counts: Callable[[Edit, bool], bool], is_hurried: bool) -> Iterator[Repair]:
         """Of the edits that `counts` picks, those that work. Those that need a silent fact come last."""
-        question = self.question
+        question, limit = self.question, _MAX_WORK / 20 if is_hurried else _MAX_WORK
         seen = {question.left, question.right}
         conditional = []
         for editor, edit, on_left in self._edits():
-            if self.work > (_MAX_WORK / 20 if is_hurried else _MAX_WORK):
+            if self.work > limit:
                 break
             syntax = self._parsed(editor, edit) if counts(edit, on_left) else None
             if syntax is None or syntax in seen:
@@ -62,10 +67,7 @@ class Mender:
                 replace(question, left=syntax, subject=syntax) if on_left else replace(question, right=syntax)
             )
             if held := self._held(mended, edit, len(seen) < _UNDER_FACTS):
-                is_trivial = (
-                    _outline(mended.left) == _outline(mended.right) or held.claim.left == held.claim.right
-                )
-                repair = Repair(edit, on_left, editor.written(edit), is_trivial)
+                repair = _repair(editor, edit, on_left, mended, held)
                 if not held.is_conditional:
                     yield repair
                 conditional.append(repair)
@@ -76,7 +78,8 @@ class Mender:
         failed = self.failed
         left, right = ((side, self.vocabulary.joined(side.tokens)) for side in (self.left, self.right))
         inputs = [name for name in (*failed.reading.inputs, *failed.reading.definitions) if len(name) == 1]
-        editors = Editor(*right, *left, inputs), Editor(*left, *right, inputs)
+        editors = Editor(*right, *left, inputs, _related(self.question)), Editor(*left, *right, inputs, ())
+        editors[0].offer_indices(_tags(self.question, failed))
         ratio = failed.outcome.ratio if failed.outcome.kind == "differ" else None
         for on_left, editor in enumerate(editors):
             transposes = editor.transposes() if failed.reading.has_shapes else iter(())
@@ -103,7 +106,7 @@ class Mender:
         failed = self.failed
         seed = failed.reading if failed.trial and edit.kind in ("sign", "number") else None
         tried = attempt(mended, failed.reading.choices, seed)
-        for choices in self.favourites if edit.kind in SLIPS_OF_THE_PEN else ():
+        for choices in self.favourites if edit.kind in (*SLIPS_OF_THE_PEN, "symbol") else ():
             if (
                 not tried.agrees
                 and choices != failed.reading.choices
@@ -135,6 +138,30 @@ class Mender:
         ):
             return False
         return not vanishes(outcome.left) or not self.question.right.children
+
+
+def _repair(editor: Editor, edit: Edit, on_left: bool, mended: Question, held: Attempt) -> Repair:
+    is_trivial = _outline(mended.left) == _outline(mended.right) or (
+        held.claim.left == held.claim.right and edit.kind != "sign"
+    )
+    syntax = mended.left if on_left else mended.right
+    return Repair(edit, on_left, editor.written(edit), syntax, is_trivial, held.is_conditional)
+
+
+def _related(question: Question) -> list[str]:
+    """The letters that were last defined in terms of the step's symbols."""
+    own = {name.text for side in (question.left, question.right) for name in names_in(side)}
+    meanings = (m for ms in question.knowledge.meanings.values() for m in ms if len(m.name.text) == 1)
+    earlier = sorted((m for m in meanings if m.moment < question.now), key=lambda m: m.moment, reverse=True)
+    linked = (m.name.text for m in earlier[:_RECENT] if any(name.text in own for name in names_in(m.body)))
+    return [name for name in dict.fromkeys(linked) if name not in own][:3]
+
+
+def _tags(question: Question, failed: Attempt) -> list[str]:
+    """The subscripts with which the letters of the right side were defined, where they are no indices."""
+    own, r = {name.text for name in names_in(question.right)}, failed.reading
+    letters = (letter_of(sub) for m in r.meanings.values() if m.name.text in own for sub in m.name.subs)
+    return [letter for letter in letters if letter and letter not in r.usage.indices]
 
 
 def _lengths(failed: Attempt) -> dict[int, str]:

@@ -63,6 +63,11 @@ class Attempt:
         )
 
     @property
+    def differs(self) -> bool:
+        """Whether the reading makes sense, and the sides differ."""
+        return self.outcome.kind == "differ" and not self.is_vacuous
+
+    @property
     def agrees(self) -> bool:
         """A far-fetched reading or a fact does not count if it only makes both sides 0."""
         if self.outcome.kind != "agree" or self.is_vacuous:
@@ -108,7 +113,7 @@ class Search:
         first = self.attempts[0]
         if isinstance(first.problem, Mismatch) and first.problem.declared:
             return first
-        failed = [tried for tried in self.attempts if tried.outcome.kind == "differ" and not tried.is_vacuous]
+        failed = [tried for tried in self.attempts if tried.differs]
         for tried in failed:
             if _is_at_stated_point(tried.reading):
                 return tried
@@ -163,9 +168,7 @@ def _attempts(question: Question, favourites: list[Choices]) -> Iterator[Attempt
         yield tried
         # After a reading that made no sense, one more change costs little. After one that did, it
         # is a long shot.
-        base = cost * (0.6 if tried.outcome.kind == "differ" and not tried.is_vacuous else 0.8) + 0.3 * bool(
-            choices
-        )
+        base = cost * (0.6 if tried.differs else 0.8) + 0.3 * bool(choices)
         # Where no path leads to a numerator, another definition of it is the first thing to try.
         cut_off = {("definition", name.partition("#")[0]) for slope in tried.pathless for name in slope.of}
         for asked, (options, price) in tried.reading.asked.items():

@@ -12,6 +12,7 @@ from symderiv.checker.meaning.claims import Question
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
 from symderiv.checker.meaning.reading import IN_THE_PROSE
 from symderiv.checker.report import Ruling
+from symderiv.checker.text.dots import NO_PATTERN
 
 FAULT = "symderiv failed on this step, which is a fault of its own"
 _MANY = 16
@@ -107,7 +108,7 @@ class Judge:
         one.
         """
         if link.right.problem:
-            return unread(link.right.problem, link.right)
+            return self._broken_pattern(link, chain) or unread(link.right.problem, link.right)
         earlier = chain.good if chain.good is not link.left else None
         direct = None if link.left.problem else self._question(link.left, link, chain)
         found = (
@@ -118,8 +119,10 @@ class Judge:
         if found and found.success and found.success.provisos and may_be_equation(link, chain.passage):
             return Ruling("statement", "an assumption")
         if direct and found and found.success:
-            return self.findings.missing_transpose(direct, found.success, link) or self._held(
-                found.success, chain
+            return (
+                self.findings.missing_transpose(direct, found.success, link)
+                or (None if earlier else self.findings.lucky_escape(direct, found, link))
+                or self._held(found.success, chain)
             )
         if earlier is None:
             return self._failed(link.left, found, link, chain)
@@ -137,6 +140,12 @@ class Judge:
             against = self._failed(earlier, again, link, chain)
             return against if against.repair else ruling
         return ruling
+
+    def _broken_pattern(self, link: Link, chain: _Chain) -> Ruling | None:
+        if not link.left.syntax or not link.right.problem or link.right.problem.cause != NO_PATTERN:
+            return None
+        question = self._question(link.left, replace(link, right=link.left), chain)
+        return self.findings.broken_pattern(question, link)
 
     def _failed(self, left: Member, found: Search | None, link: Link, chain: _Chain) -> Ruling:
         if found is None:

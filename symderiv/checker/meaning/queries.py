@@ -25,7 +25,7 @@ from symderiv.checker.text.syntax import (
     letter_of,
 )
 from symderiv.checker.text.vocabulary import built_in
-from symderiv.model.expr import Expr, Num, num
+from symderiv.model.expr import Compare, Expr, Num, num
 
 TWO = num(2)
 
@@ -94,6 +94,15 @@ def script_letters(expr: Expr) -> list[str]:
         if isinstance(child, Big) and isinstance(expr, Factors | Run):
             bound.update(child.letters)
     return found
+
+
+def has_reflexive_part(expr: Expr) -> bool:
+    """Whether something in `expr` is differentiated by itself, or compared with itself."""
+    return any(
+        (isinstance(part, Differential) and part.by == (part.top,))
+        or (isinstance(part, Compare) and part.left == part.right)
+        for part in expr.walk()
+    )
 
 
 def names_in(expr: Expr) -> Iterator[Name]:

@@ -40,6 +40,10 @@ def named(r: Reading, name: Name, scope: Scope) -> Value:
         symbol = r.usage.symbol(name, scope.bound, entries_from=r.first)
         if symbol.key == name.text:
             return subscripted(r, whole, symbol.subs, scope)
+    if name.text == "d" and {letter_of(sub) for sub in name.subs} & (
+        r.usage.differentiated - r.usage.indices
+    ):
+        r.doubt("d with a variable below it may be a differential", decisive=True)
     if letter_of(name) in scope.bound:
         return scalar(as_number(r, scope.bound[letter_of(name)]))
     if not r.is_defined(name) and (value := _undefined(r, name, scope)):

@@ -9,6 +9,8 @@ from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import DOTS, Big, Name, Run, Stack, product
 from symderiv.model.expr import Expr, Num
 
+NO_PATTERN = "the pattern that the dots continue is not clear"
+
 
 def fold(items: Sequence[Expr], name: str) -> tuple[int, int, Big, Expr]:
     """For the dots in `items`: the slice that they continue, its range, and its general item."""
@@ -23,7 +25,7 @@ def fold(items: Sequence[Expr], name: str) -> tuple[int, int, Big, Expr]:
         ((low, high),) = ends
         found = start, at + 2, Big(name, (letter.text,), low, high), item
     if found is None:
-        raise Unreadable("the pattern that the dots continue is not clear")
+        raise Unreadable(NO_PATTERN)
     return found
 
 

@@ -131,7 +131,7 @@ class _Parser:
         while DOTS in terms and len(terms) > 1:
             start, end, over, term = dots.fold(terms, "sum")
             if len(set(signs[start:end])) > 1:
-                raise Unreadable("the pattern that the dots continue is not clear")
+                raise Unreadable(dots.NO_PATTERN)
             terms[start:end], signs[start:end] = [bracketed(product(over, bracketed(term)))], [signs[start]]
         return terms[0] if signs == ["+"] else Terms(tuple(terms), tuple(signs))
 
