@@ -50,22 +50,29 @@ class _Solution:
 
 def built_in_relations(expr: Expr) -> list[Relation]:
     """The built-in functions that the denominators of `expr` may spell out."""
-    calls: dict[Call | Over, None] = {}
-    for part in (
-        part for quotient in expr.walk() if isinstance(quotient, Div) for part in quotient.bottom.walk()
-    ):
+    calls: dict[Call | Over, Expr | None] = {}
+    quotients = (part for part in expr.walk() if isinstance(part, Div))
+    for part in (part for quotient in quotients for part in quotient.bottom.walk()):
         match part:
-            case Over("sum", (index,), Call("exp", (Ref(_, subs) as entry,)), _, None) if index in subs:
-                calls[Over("softmax", (index,), entry, fresh((index.dim,), part.free))] = None
+            case Over("sum", (index,), Call("exp", (arg,)) as term, _, None):
+                # A shift that is the same for every entry, such as the maximum, changes nothing.
+                match [t for t in (arg.terms if isinstance(arg, Add) else [arg]) if index in t.free]:
+                    case [Ref(_, subs) as entry] if index in subs:
+                        at = fresh((index.dim,), part.free)
+                        calls[Over("softmax", (index,), entry, at)] = Div(
+                            substitute(term, {index: at[0]}), part
+                        )
             case Call("cosh", args):
                 calls[Call("tanh", args)] = None
             case Add((_, _) as terms):
-                for term in (term for term in terms if isinstance(term, Call) and term.name == "exp"):
-                    calls.update({Call("sigmoid", (arg,)): None for arg in (neg(term.args[0]), term.args[0])})
+                for power in (
+                    term.args[0] for term in terms if isinstance(term, Call) and term.name == "exp"
+                ):
+                    calls.update({Call("sigmoid", (arg,)): None for arg in (neg(power), power)})
     return [
         Relation(in_order(call), call, meaning, "fold", (f"by the definition of {call.name}",))
         for call in islice(calls, _MAX_BUILT_IN)
-        if (meaning := spelled_out(call))
+        if (meaning := calls[call] or spelled_out(call))
     ]
 
 

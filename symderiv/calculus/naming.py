@@ -71,7 +71,8 @@ class _Namer:
 
     def _visit(self, expr: Expr, in_sum: bool) -> Expr:
         if self._is_worth_sharing(expr) and self.copies[canonical(expr)[1]] > 1:
-            return self._name(self._inside(expr, False))
+            shared = self._inside(expr, False)
+            return self._argument(shared, True) if self._is_worth_sharing(shared) else shared
         result = self._inside(expr, in_sum)
         is_loss = self.current.name == self.program.output and not self.current.shape
         if isinstance(result, Over) and len(result.at) == 1 and not is_loss and result.at[0] in result.free:
@@ -153,7 +154,10 @@ def _signless(expr: Expr) -> tuple[bool, Expr]:
         negative, body = _signless(expr.body)
         return negative, replace(expr, body=body)
     negative, top, bottom = fraction_parts(expr)
-    return (True, div(mul(*top), mul(*bottom))) if negative else (False, expr)
+    if not negative:
+        return False, expr
+    negative, rest = _signless(div(mul(*top), mul(*bottom)))
+    return not negative, rest
 
 
 def _has_contraction(expr: Expr) -> bool:

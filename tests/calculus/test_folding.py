@@ -20,6 +20,7 @@ from tests.support.reference import Reference
         ("x: param\ny = log(cosh(x))", "dy_dx = tanh(x)"),
         ("x: param\nassume(x > 0)\ny = abs(x)", "dy_dx = 1"),
         ("x: param[N]\ny = log(sum(exp(x)))", "dy_dx = softmax(x)"),
+        ("x: param[N]\nm: data\ny = log(sum(exp(x - m)))", "dy_dx = softmax(x)"),
         ("x: param[N]\ny = sum(softmax(x))", "dy_dx[k] = 0 * x[k]"),
         ("r: param\nq: data\ny = max(q * r, (q - 1) * r)", "dy_dr = q - (r < 0)"),
         ("A: param[N, N]\ny = trace(A)", "dy_dA = eye(N)"),
