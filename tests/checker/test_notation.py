@@ -117,6 +117,8 @@ SYMBOLS = {
     "a sign between dots": ([r"\sum_{i=1}^n u_i^2 = u_1^2 + \dots ‹+¦-› u_n^2"], "h"),
     "a symbol compared with itself": ([r"g = u + v", r"g = \min(u, v)", r"«g|u» = \mathbb{1}[‹u¦v› \le v]"], "ssh"),
     "a sign that only counts on the diagonal": ([SOFTMAX, r"«p_i|z_j» = -p_i p_j ‹+¦-› \delta_{ij} p_i"], "sh"),
+    "unequal orders": ([r"f = x^4", r"12 x^2 = \frac{\partial^2 f}{\partial x^‹2¦3›}"], "sh"),
+    "a sign that leaves no value": ([r"-\log(1 + e^{u^2}) = \log \frac{1}{1 ‹+¦-› e^{u^2}}"], "h"),
     "Unicode": ([r"f = α·x² − x", r"∂f/∂x = ‹2¦3›αx − 1"], "sh"),
 }
 # fmt: on

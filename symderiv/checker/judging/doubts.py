@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import combinations
 
+from symderiv.checker.judging.points import Proviso
 from symderiv.checker.judging.search import Attempt
+from symderiv.checker.judging.trial import is_kink
 from symderiv.checker.judging.wording import sym_name
 from symderiv.checker.meaning.knowledge import LOSSES
 from symderiv.checker.meaning.reading import SLIPS_OF_THE_PEN, Doubt, Reading, shown
 from symderiv.checker.meaning.usage import base_of
-from symderiv.model.expr import Derivative, Expr, Ref, Size, Unspecified
+from symderiv.model.expr import Delta, Derivative, Expr, Ref, Size, Unspecified
 
 _DATA = ("x", "X", "y", "Y", "t", "λ", "ε")
 """Names that are less likely than others to lack a definition."""
@@ -132,6 +135,27 @@ def signs_of_misreading(r: Reading) -> list[Doubt]:
         if is_loss and len(found.shape) > form.indices and not r.knowledge.declaration(found.name, r.now):
             causes.append(f"{shown(found.name)} does not come out as a number")
     return [Doubt(cause, "x: data[N]", False, SLIPS_OF_THE_PEN) for cause in causes]
+
+
+def excuses(failed: Attempt, gives_number: bool) -> Iterator[str]:
+    """Ways in which sides differ when the author has left something to the prose."""
+    r, claim, outcome, trial = failed.reading, failed.claim, failed.outcome, failed.trial
+    assert trial and outcome.world
+    if claim.twins and not claim.given and not any(isinstance(part, Delta) for part in claim.right.walk()):
+        if trial.run(tuple(Proviso("equal", test=Delta(*pair)) for pair in claim.twins)).kind == "agree":
+            one, other = claim.twins[0]
+            yield f"it holds only if {one.name} = {other.name}, which the prose may say"
+    if trial.holds_if_positive and not any(map(is_kink, claim.right.walk())):
+        yield "it holds on one side of a kink, which the prose may name"
+    if trial.is_piecewise and r.slopes and gives_number:
+        yield "it may be meant for one side of a kink, or for the kink itself"
+    if ratio := outcome.ratio:
+        if "shorthand" in r.memo and any(
+            abs(max(ratio, 1 / ratio) - n) < 1e-4 for n in outcome.world.sizes.values()
+        ):
+            yield "d before a name may be the gradient of one sample's loss or of their mean"
+        if trial.decimals and abs(ratio - 1) < 0.05:
+            yield "the sides differ by little, perhaps from rounding"
 
 
 def _listed(names: list[str]) -> str:

@@ -13,21 +13,22 @@ from functools import cached_property, partial
 import numpy as np
 
 from symderiv.checker.judging import wording
-from symderiv.checker.judging.doubts import doubts, missing_path
+from symderiv.checker.judging.doubts import doubts, excuses, missing_path
 from symderiv.checker.judging.edits import Edit
-from symderiv.checker.judging.points import Proviso
 from symderiv.checker.judging.repair import Mender, Repair
 from symderiv.checker.judging.search import Attempt, Search, attempt, search
-from symderiv.checker.judging.trial import is_constant, is_kink, vanishes
+from symderiv.checker.judging.trial import is_constant, vanishes
 from symderiv.checker.meaning.claims import Question
 from symderiv.checker.meaning.dims import Mismatch
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
 from symderiv.checker.meaning.queries import applications, has_derivative, has_reflexive_part, is_number
 from symderiv.checker.meaning.reading import COLUMNS, EDITS, HELD_FIXED, SLIPS_OF_THE_PEN, Choices, Doubt
 from symderiv.checker.report import Ruling
+from symderiv.checker.text.dots import NO_PATTERN
+from symderiv.checker.text.leibniz import UNEQUAL_ORDERS
 from symderiv.checker.text.pages import Unreadable
 from symderiv.checker.text.syntax import Factors, Name, bare, bracketed, replaced
-from symderiv.model.expr import ZERO, Delta, Expr
+from symderiv.model.expr import ZERO, Expr
 
 _PATIENCE = 600_000_000
 """After so much work on the failed steps of one document, the searches are cut short."""
@@ -36,6 +37,11 @@ _ALL_READINGS = 60
 _OTHERS = 2
 """So many readings that make sense are searched for a repair, if the likeliest makes none."""
 _SHAPE = "x: data[N]"
+_MALFORMED = {
+    NO_PATTERN: ("the terms around the dots do not match", ("sign", "symbol")),
+    UNEQUAL_ORDERS: (UNEQUAL_ORDERS, ("number",)),
+}
+"""For a reason why a side cannot be read: the finding, and the kinds of edit that would show it."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +112,11 @@ class Findings:
         if failed.trial and failed.is_vacuous and vanishes(failed.outcome.left):
             return _undecided(missing_path(failed))
         if failed.trial and failed.outcome.kind != "differ":
-            is_large = failed.outcome.kind == "too large"
-            return Ruling(
-                "undecided", "it is too large to evaluate" if is_large else "a side has no finite value"
-            )
+            if failed.outcome.kind == "too large":
+                return Ruling("undecided", "it is too large to evaluate")
+            cause = "a side has no finite value"
+            slip = self._if_mended(failure.question, failed, failure.left, link, cause, ("sign",))
+            return slip or Ruling("undecided", cause)
         reasons = list(self._doubts(failure))
         if decisive := next((doubt for doubt in reasons if doubt.decisive), None):
             return _undecided(decisive)
@@ -186,17 +193,34 @@ class Findings:
         self.favourites = lucky
         return None
 
-    def broken_pattern(self, question: Question, link: Link) -> Ruling | None:
-        """Dots between terms that do not match are a slip if one sign or symbol makes the step hold.
+    def malformed(self, question: Question, link: Link, cause: str) -> Ruling | None:
+        """A right side that is at odds with itself is a slip if one small edit makes the step hold.
 
         `question` has the left side twice.
         """
-        failed = Attempt(attempt(question, {}).reading, link.right.problem)
+        if cause not in _MALFORMED:
+            return None
+        return self._if_mended(question, attempt(question, {}), link.left, link, *_MALFORMED[cause])
+
+    def _if_mended(
+        self,
+        question: Question,
+        failed: Attempt,
+        left: Member,
+        link: Link,
+        cause: str,
+        kinds: tuple[str, ...],
+    ) -> Ruling | None:
+        """For a right side that has no value to show."""
         candidates = self._repairs(
-            question, failed, link.left, link, lambda edit, left: edit.kind in ("sign", "symbol") and not left
+            question,
+            Attempt(failed.reading),
+            left,
+            link,
+            lambda edit, on_left: edit.kind in kinds and not on_left,
         )
         repair = next((r for r in candidates if r.edit.old != "1" and not r.is_conditional), None)
-        return Ruling("wrong", "the terms around the dots do not match", str(repair)) if repair else None
+        return Ruling("wrong", cause, str(repair)) if repair else None
 
     def _repairs(
         self,
@@ -268,7 +292,7 @@ class Findings:
             stated = (m for ms in r.knowledge.meanings.values() for m in ms if m.kind == "value")
             has_point = bool(trial.decimals) or any(m.moment.section == r.now.section for m in stated)
             yield Doubt("it gives a value at a point that is not fully stated", "x = ...", has_point)
-        yield from (Doubt(cause, decisive=True) for cause in _excuses(failed, gives_number))
+        yield from (Doubt(cause, decisive=True) for cause in excuses(failed, gives_number))
 
     def _counts(self, failure: Failure, reasons: list[Doubt], edit: Edit, on_left: bool) -> bool:
         """Whether `edit` would show a slip, and not a convention or a name that the prose explains."""
@@ -327,27 +351,6 @@ class Findings:
         return replace(
             ruling, read_as=(left, right), counterexample=wording.counterexample(claim, failed.outcome)
         )
-
-
-def _excuses(failed: Attempt, gives_number: bool) -> Iterator[str]:
-    """Ways in which sides differ when the author has left something to the prose."""
-    r, claim, outcome, trial = failed.reading, failed.claim, failed.outcome, failed.trial
-    assert trial and outcome.world
-    if claim.twins and not claim.given and not any(isinstance(part, Delta) for part in claim.right.walk()):
-        if trial.run(tuple(Proviso("equal", test=Delta(*pair)) for pair in claim.twins)).kind == "agree":
-            one, other = claim.twins[0]
-            yield f"it holds only if {one.name} = {other.name}, which the prose may say"
-    if trial.holds_if_positive and not any(map(is_kink, claim.right.walk())):
-        yield "it holds on one side of a kink, which the prose may name"
-    if trial.is_piecewise and r.slopes and gives_number:
-        yield "it may be meant for one side of a kink, or for the kink itself"
-    if ratio := outcome.ratio:
-        if "shorthand" in r.memo and any(
-            abs(max(ratio, 1 / ratio) - n) < 1e-4 for n in outcome.world.sizes.values()
-        ):
-            yield "d before a name may be the gradient of one sample's loss or of their mean"
-        if trial.decimals and abs(ratio - 1) < 0.05:
-            yield "the sides differ by little, perhaps from rounding"
 
 
 def _same_error(earlier: Attempt, later: Attempt) -> bool:

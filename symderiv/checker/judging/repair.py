@@ -149,12 +149,13 @@ def _repair(editor: Editor, edit: Edit, on_left: bool, mended: Question, held: A
 
 
 def _related(question: Question) -> list[str]:
-    """The letters that were last defined in terms of the step's symbols."""
+    """The letters that were last defined in terms of the step's symbols, and the matrices of its entries."""
     own = {name.text for side in (question.left, question.right) for name in names_in(side)}
     meanings = (m for ms in question.knowledge.meanings.values() for m in ms if len(m.name.text) == 1)
     earlier = sorted((m for m in meanings if m.moment < question.now), key=lambda m: m.moment, reverse=True)
     linked = (m.name.text for m in earlier[:_RECENT] if any(name.text in own for name in names_in(m.body)))
-    return [name for name in dict.fromkeys(linked) if name not in own][:3]
+    capitals = [name.upper() for name in sorted(own) if question.knowledge.usage.counts[name.upper()]]
+    return [name for name in dict.fromkeys(linked) if name not in own][:3] + capitals
 
 
 def _tags(question: Question, failed: Attempt) -> list[str]:

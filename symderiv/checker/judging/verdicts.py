@@ -12,7 +12,6 @@ from symderiv.checker.meaning.claims import Question
 from symderiv.checker.meaning.passages import Link, Member, Outline, Passage
 from symderiv.checker.meaning.reading import IN_THE_PROSE
 from symderiv.checker.report import Ruling
-from symderiv.checker.text.dots import NO_PATTERN
 
 FAULT = "symderiv failed on this step, which is a fault of its own"
 _MANY = 16
@@ -108,7 +107,7 @@ class Judge:
         one.
         """
         if link.right.problem:
-            return self._broken_pattern(link, chain) or unread(link.right.problem, link.right)
+            return self._malformed(link, chain) or unread(link.right.problem, link.right)
         earlier = chain.good if chain.good is not link.left else None
         direct = None if link.left.problem else self._question(link.left, link, chain)
         found = (
@@ -141,11 +140,11 @@ class Judge:
             return against if against.repair else ruling
         return ruling
 
-    def _broken_pattern(self, link: Link, chain: _Chain) -> Ruling | None:
-        if not link.left.syntax or not link.right.problem or link.right.problem.cause != NO_PATTERN:
+    def _malformed(self, link: Link, chain: _Chain) -> Ruling | None:
+        if not link.left.syntax or not link.right.problem:
             return None
         question = self._question(link.left, replace(link, right=link.left), chain)
-        return self.findings.broken_pattern(question, link)
+        return self.findings.malformed(question, link, link.right.problem.cause)
 
     def _failed(self, left: Member, found: Search | None, link: Link, chain: _Chain) -> Ruling:
         if found is None:

@@ -11,6 +11,8 @@ from symderiv.model.expr import Expr, Num
 MAX_ORDER = 4
 _MARKS = ("∂", "d", "δ")
 
+UNEQUAL_ORDERS = "the orders above and below the line differ"
+
 
 def order(exponent: Tokens) -> int:
     text = spelt(exponent) or "1"
@@ -47,5 +49,5 @@ def derivative(top: Tokens, bottom: Tokens, parse: Parse) -> Expr | None:
                 variable, repeats = bare(base), int(value)
         by += [variable] * repeats
     if len(by) != times:
-        raise Unreadable("the orders above and below the line differ", top[0].start)
+        raise Unreadable(UNEQUAL_ORDERS, top[0].start)
     return Differential(tuple(by), parse(body) if body else None, times)
