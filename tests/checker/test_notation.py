@@ -119,6 +119,7 @@ SYMBOLS = {
     "a sign that only counts on the diagonal": ([SOFTMAX, r"«p_i|z_j» = -p_i p_j ‹+¦-› \delta_{ij} p_i"], "sh"),
     "unequal orders": ([r"f = x^4", r"12 x^2 = \frac{\partial^2 f}{\partial x^‹2¦3›}"], "sh"),
     "a sign that leaves no value": ([r"-\log(1 + e^{u^2}) = \log \frac{1}{1 ‹+¦-› e^{u^2}}"], "h"),
+    "a bound of 0 starts no solving": ([r"B = B^T \succ 0", r"K = u^3", r"«K|u» = ‹3¦2› u^2"], "ssh"),
     "Unicode": ([r"f = α·x² − x", r"∂f/∂x = ‹2¦3›αx − 1"], "sh"),
 }
 # fmt: on

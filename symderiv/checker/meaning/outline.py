@@ -220,9 +220,8 @@ class _Outliner:
             self.conditions.append((now, tests[0] if len(tests) == 1 else Logic("and", tuple(tests))))
         elif equates:
             definer.seen.update(*map(definer.keys, sides))
-            if ZERO in sides[:1] + sides[-1:] and any(
-                not is_number(s) and not isinstance(s, Name) for s in sides
-            ):
+            ends = [sides[n] for n in (0, -1) if sides and chain.relations[n].is_(*EQUALS)]
+            if ZERO in ends and any(not is_number(s) and not isinstance(s, Name) for s in sides):
                 definer.unknowns = self.knowledge.usage.differentiated
         beside = [
             Member.of(Side(tokens, chain.formula), self.vocabulary).syntax for tokens in chain.conditions
