@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from symderiv.calculus.algebra import picks
+from symderiv.calculus.products import is_sum
 from symderiv.model.expr import (
     ONE,
     ZERO,
@@ -81,7 +82,7 @@ def collapsed(expr: Expr) -> Expr:
 
 def _collapsed(expr: Expr) -> Expr:
     expr = _rebuilt(expr, expr.map(_collapsed))
-    if not isinstance(expr, Over) or expr.name not in ("sum", "mean") or expr.where:
+    if not isinstance(expr, Over) or not is_sum(expr) or expr.where:
         return expr
     parts = by_pattern(expr.body)
     if not any(picks(delta, expr.indices) for pattern in parts for delta in pattern):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from symderiv.calculus.cost import OPERATION, cost
 from symderiv.calculus.deltas import collapsed, settled
 from symderiv.calculus.facts import unfolded
+from symderiv.calculus.products import is_sum
 from symderiv.calculus.rules import Differentiation, Outermost, jacobian_entry, quotient_rule
 from symderiv.calculus.simplifier import Simplifier
 from symderiv.calculus.steps import Chain, Reason, Step
@@ -134,9 +135,7 @@ def _named(rules: Iterable[str]) -> Reason:
 def _plain_reason(body: Expr, by: Ref, slope: Expr) -> Reason:
     if by.name in slope.names:
         return ("term by term",)
-    sums = [
-        p for p in body.walk() if isinstance(p, Over) and by.name in p.names and p.name in ("sum", "mean")
-    ]
+    sums = [p for p in body.walk() if isinstance(p, Over) and is_sum(p) and by.name in p.names]
     return (
         ("only one term of the sum has ", by) if sums and by.subs and _once(sums, by) else ("linear in ", by)
     )

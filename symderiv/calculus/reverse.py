@@ -286,10 +286,6 @@ def _filled(expr: Expr, values: dict[Expr, Expr]) -> Expr:
     if isinstance(expr, Derivative):
         return values[expr]
     changed = expr.map(lambda child: _filled(child, values))
-    return (
-        add(*changed.terms)
-        if isinstance(changed, Add)
-        else mul(*changed.factors)
-        if isinstance(changed, Mul)
-        else changed
-    )
+    if isinstance(changed, Add):
+        return add(*changed.terms)
+    return mul(*changed.factors) if isinstance(changed, Mul) else changed

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from symderiv.calculus.deltas import by_pattern, choice
+from symderiv.calculus.products import is_sum
 from symderiv.model.expr import (
     ONE,
     ZERO,
@@ -127,7 +128,7 @@ class Differentiation:
         return div(self.of(arg), arg)
 
     def _of_array_function(self, call: Over) -> Expr:
-        is_linear = call.name in ("sum", "mean")
+        is_linear = is_sum(call)
         if not is_linear or {i.name for i in call.indices} & {i.name for i in self.outer}:
             inner = rebind(call, fresh(dims(call.indices), call.free | self.outer))
         else:
@@ -171,8 +172,8 @@ class Outermost(Differentiation):
                 return sum(map(self.varies, factors)) == 1
             case Div(_, bottom):
                 return not self.varies(bottom)
-            case Over(name, _, body):
-                return name in ("sum", "mean") and (not self._inside or self._is_linear(body))
+            case Over(_, _, body):
+                return is_sum(expr) and (not self._inside or self._is_linear(body))
         return isinstance(expr, Ref | Add | Neg)
 
 
